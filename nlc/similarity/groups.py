@@ -1,0 +1,135 @@
+"""Groups of copies: clusters that are far tighter than independent samples come by chance."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from nlc.similarity.linkage import Tree, spanning_links
+from nlc.similarity.neighbours import nearest
+from nlc.similarity.scaling import parts, standardized
+
+NEAR = 0.5  # a link between copies is at most this share of the distance between independent neighbours
+NEAR_UNLABELLED = 0.2  # the same where most samples are in clusters, and no labels tell these from classes
+APART = 0.7  # a cluster stands apart if its longest link is below this share of its distance to the rest
+CHANCE = 1e-4  # how often independent neighbours may be as close as copies
+LARGEST_SHARE = 1 / 16  # of all samples: a larger cluster is a kind of sample
+LARGEST_CLASS_SHARE = 0.6  # of the samples with its label: likewise
+ALWAYS_SMALL = 3  # so few samples can be copies in the smallest set
+FEW_COLUMNS = 4  # rows that differ in no more columns than this could as well have been equal
+FINE = 0.99  # a column with this many different values for each distinct row is a measurement
+SKETCH = 128  # wider rows are projected on this many random directions
+PROBED = 512  # samples on which the dimension is measured
+
+
+def copy_groups(x: Tensor, labels: Tensor | None = None) -> Tensor:
+    """A number for each row of `x` (N, d), from 0 up, which the frames of a clip and other near copies share.
+
+    Args:
+        x: Features, pixels or the columns of a table, in any units.
+        labels: The given class numbers. They only serve to tell many small, tight classes from as many clips.
+    """
+    return find_copies(x, labels).groups
+
+
+@dataclass(frozen=True)
+class Copies:
+    groups: Tensor
+    points: Tensor  # the rows, standardised and no wider than the sketch
+    usual: float  # the distance between independent neighbours among these points
+
+
+def find_copies(x: Tensor, labels: Tensor | None = None) -> Copies:
+    x = x.detach().cpu().flatten(1)
+    points, kinds = _sketch(x), _equal_rows(x)
+    firsts = _firsts(kinds)
+    if len(firsts) < 2:
+        return Copies(torch.arange(len(x)), points, 1.0)
+    distinct = points[firsts]
+    links, lengths, neighbour = spanning_links(distinct)
+    tree = Tree(len(firsts), links, lengths)
+    small = _small(tree, kinds, labels)
+
+    # Until copies count as one, nothing is known of independent neighbours. So take all that stands apart for copies.
+    tops = tree.tops(small & (tree.longest < APART * tree.gap))
+    usual = float(tree.gap[tops].median())
+    dimension = _dimension(distinct, tops.unique(return_inverse=True)[1])
+    near = NEAR_UNLABELLED if labels is None and (tops >= len(firsts)).float().mean() > 0.5 else NEAR
+
+    # In D dimensions, a share t^D of the samples has a neighbour t times as far as the next.
+    dimensions = _differing(x, *firsts[links].T).clamp(max=dimension)
+    needed = lengths / (CHANCE ** (1 / dimensions)).clamp(max=near)
+    tight = (tree.greatest(needed) < usual) & (tree.mean(needed) < tree.gap)
+    tops = tree.tops(small & tight)
+
+    alone = _equal_by_chance(x, kinds, firsts, firsts[neighbour])[kinds]
+    numbers = torch.where(alone, len(small) + torch.arange(len(x)), tops[kinds]).unique(return_inverse=True)[1]
+    return Copies(_firsts(numbers)[numbers].unique(return_inverse=True)[1], points, usual)
+
+
+def _sketch(x: Tensor) -> Tensor:
+    points = standardized(x)
+    if x.shape[1] <= SKETCH:
+        return points
+    return points @ torch.linalg.qr(torch.randn(x.shape[1], SKETCH, generator=torch.Generator().manual_seed(0))).Q
+
+
+def _equal_rows(x: Tensor) -> Tensor:
+    """A number from 0 up, which equal rows share."""
+    numbers: dict[bytes, int] = {}
+    rows = (row for part in parts(x, x.shape[1]) for row in (part + 0).contiguous().view(torch.uint8).numpy())  # no -0
+    return torch.tensor([numbers.setdefault(hashlib.sha1(row).digest(), len(numbers)) for row in rows])
+
+
+def _firsts(numbers: Tensor) -> Tensor:
+    """The first position of each number."""
+    positions = torch.arange(len(numbers))
+    return positions[: int(numbers.max()) + 1].scatter_reduce(0, numbers, positions, "amin", include_self=False)
+
+
+def _differing(x: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """The number of columns in which each pair of rows differs."""
+    pairs = parts(torch.stack([first, second], 1), x.shape[1])
+    return torch.cat([(x[part[:, 0]] != x[part[:, 1]]).sum(1) for part in pairs]).float()
+
+
+def _small(tree: Tree, kinds: Tensor, labels: Tensor | None) -> Tensor:
+    """Whether each cluster is too small to be a class, or a large part of one."""
+    sizes = tree.total(torch.ones(tree.leaves))
+    small = sizes <= LARGEST_SHARE * tree.leaves
+    if labels is not None:
+        classes = labels.cpu().unique(return_inverse=True)[1][_firsts(kinds)]
+        small &= tree.total(1 / classes.bincount()[classes]) <= LARGEST_CLASS_SHARE
+    return small | (sizes <= ALWAYS_SMALL)
+
+
+def _dimension(points: Tensor, units: Tensor) -> float:
+    """The dimension that one point of each unit fills, from how much farther the fourth neighbour is than the second.
+
+    It is measured mostly at the units of several points: where chance made those, it is lower than elsewhere.
+    """
+    sizes = units.bincount()
+    if len(sizes) < 5:
+        return math.inf
+    probed = torch.cat([_at_most(PROBED, units[sizes[units] > 1]), _at_most(PROBED // 8, units)])
+    distances = nearest(points[_firsts(units)], 4, of=probed)[0]
+    return float(math.log(2) / (distances[:, 3] / distances[:, 1]).log().nanmedian())
+
+
+def _at_most(count: int, rows: Tensor) -> Tensor:
+    return rows[:: len(rows) // count + 1]
+
+
+def _equal_by_chance(x: Tensor, kinds: Tensor, firsts: Tensor, neighbours: Tensor) -> Tensor:
+    """For each distinct row, whether its repeats are independent samples, as in a table of categories and counts.
+
+    They are if another row misses it by only a few columns, unless a column is so fine that it all but names the row.
+    """
+    counts = kinds.bincount()
+    chance = counts > 1
+    chance[chance.clone()] = _differing(x, firsts[chance], neighbours[chance]) <= FEW_COLUMNS
+    if chance.any() and x.shape[1] > 1 and counts.median() == 1:
+        return chance & all(len(column[firsts].unique()) < FINE * len(firsts) for column in x.T)
+    return chance

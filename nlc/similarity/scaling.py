@@ -1,0 +1,36 @@
+"""Columns free of their unit and offset."""
+
+import torch
+from torch import Tensor
+
+VALUES = 2**20  # handled at once, to bound memory
+MEDIAN_ROWS = 1024
+ROUNDING = 1e-15  # a column that varies by less than this share of its size is constant
+
+
+def parts(rows: Tensor, width: int) -> tuple[Tensor, ...]:
+    """These rows, in pieces that are small enough when each row stands for `width` values."""
+    return rows.split(max(1, VALUES // max(1, width)))
+
+
+def standardized(x: Tensor) -> Tensor:
+    """The rows (N, d) in 32 bits, each column with mean 0 and divided by its spread.
+
+    The spread is the root mean square distance from the median, among the values that differ from it. For a
+    measurement that is about its deviation. For a one-hot or mostly empty column it is the size of an entry, so a rare
+    category weighs no more than a common one. A constant column becomes 0.
+    """
+    count, width = x.shape
+    median = x[:: max(1, count // MEDIAN_ROWS)].double().median(0).values
+    sums, squares, differing = median.new_zeros(3, width)
+    for part in parts(x, width):
+        offsets = part - median
+        sums += offsets.sum(0)
+        squares += offsets.square().sum(0)
+        differing += offsets.bool().sum(0)
+    spread = (squares / differing.clamp_min(1)).sqrt()
+    factor = torch.where(spread > ROUNDING * median.abs(), 1 / spread, 0)
+    result = x.new_empty(x.shape, dtype=torch.float32)
+    for part, target in zip(parts(x, width), parts(result, width), strict=True):
+        target.copy_((part - median).sub_(sums / count).mul_(factor))
+    return result
