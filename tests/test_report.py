@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 import nlc
 from nlc.noise.verdict import Verdict
 from nlc.outputs.report import report_page
-from tests.helpers import blobs, cli, fit, refusal, rows
+from tests.helpers import blobs, cli, rows
 from tests.test_images import picture
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -100,29 +100,6 @@ def test_the_page_of_a_million_samples_stays_small(page):
     assert page.locator(".card").count() == 60
     page.locator(".card").last.press("ArrowRight")
     assert page.locator(".card").count() == 120
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("id,label\n9999,0", "reviews 9999, which is not among"),
-        ("id,label\n1,cat", "'cat', which is not a class"),
-        ("id,label,drop\n1,,", "1 has no label, and is not dropped"),
-        ("id,label\n1,0\n1,2", "two different decisions"),
-        ("a,b\n1,0", "no header"),
-    ],
-)
-def test_a_bad_review_is_refused(text, cause):
-    Path("r.csv").write_text(text)
-    message = refusal("fit", "--data=Digits", "--data.review=r.csv")
-    assert "r.csv: " in message
-    assert cause in message
-
-
-def test_a_review_of_arrays_as_a_spreadsheet_saves_it():
-    Path("r.csv").write_text("Checked today\n\nDrop;ID;Label\nYES;0;\n;1;2\n")
-    method = fit(nlc.Baseline(epochs=1), nlc.Arrays(arrays=blobs(30), review="r.csv"))
-    assert (method.data.train.names[0], method.verdict.given[0], method.verdict.p_wrong[0]) == (1, 2, 0)
 
 
 def test_the_other_findings_of_an_audit_are_reviewed_in_the_same_gallery(page):

@@ -16,9 +16,9 @@ from nlc.data.download import ROOT
 from nlc.data.embedding import Embedded, Encoder
 from nlc.data.loaders import Place, ScanLoader, TrainLoader
 from nlc.data.planting import NAMES, Noise
-from nlc.data.review import apply_review, read_review, review_test_split
+from nlc.data.review import Review, read_review
 from nlc.data.samples import UNKNOWN, Samples, Source, as_input, digest
-from nlc.errors import InputError, reading, require
+from nlc.errors import InputError, require
 from nlc.noise.matrices import confusion
 from nlc.protocol import Info, Plan, derive_seed
 
@@ -104,7 +104,8 @@ class NoisyData(LightningDataModule, ABC):
         require(encoder_size is None or encoder_size > 0, f"encoder_size must be positive, not {encoder_size}")
         require(not encoder or timm_name(encoder), f"the encoder {encoder!r} is not resnet50 or timm/NAME")
         self.encoder: Encoder | None = None
-        self.decisions: dict[str, str] = {}
+        self.reviews = Review()
+        self.decisions = self.reviews.decisions
         self.size: int | None = None  # the side of image files, if the user chose it
         self.source: Source | None = None
         self.truth: Truth | None = None
@@ -124,11 +125,11 @@ class NoisyData(LightningDataModule, ABC):
 
     def setup(self, stage: str | None = None) -> None:
         if self.source is None:
-            self.source = self._with_chosen_classes(self.read())
+            read = self.read()
             if self.review:
-                self.decisions = read_review(self.review)
-                with reading(self.review, "a review of this data set"):
-                    self.source, self._on_training = review_test_split(self.source, self.decisions)
+                self.reviews = read_review(self.review, read)
+                self.decisions = self.reviews.decisions
+            self.source = self._with_chosen_classes(read)
             if self.hparams["encoder"]:
                 self.embed_as(self.hparams["encoder"], self.hparams["encoder_size"])
             if skipped := self.source.skipped:
@@ -138,12 +139,14 @@ class NoisyData(LightningDataModule, ABC):
         if stage == "predict":
             used = self.to_predict = self._needed(source.unlabelled or source.test or source.train, "samples")
         elif stage == "test":
-            used = self.test = self._needed(source.test, "labelled test samples: x_test with y_test, or a test/ folder")
+            test = self._needed(source.test, "labelled test samples: x_test with y_test, or a test/ folder")
+            used = self.test = self.reviews.apply(test, source.classes, "test")[0]
         else:
             used = self._needed(source.train, "labelled training samples")
             if not hasattr(self, "train"):
                 self._split(used, source.classes)
-        self.classes, self._used = source.classes, used if stage in ("predict", "test") else self.train
+        self.classes = self.reviews.classes(source.classes)
+        self._used = used if stage in ("predict", "test") else self.train
 
     @property
     def shape(self) -> list[int]:
@@ -176,7 +179,7 @@ class NoisyData(LightningDataModule, ABC):
                 samples.x = Embedded(images, self.encoder)
 
     def _all_samples(self) -> list[Samples]:
-        made = (getattr(self, name, None) for name in ("train", "trusted"))
+        made = (getattr(self, name, None) for name in ("train", "test", "trusted"))
         return [*(self.source.splits if self.source else ()), *filter(None, made)]
 
     def _needed(self, samples: Samples | None, what: str) -> Samples:
@@ -203,21 +206,19 @@ class NoisyData(LightningDataModule, ABC):
         return replace(source, classes=[source.classes[n] for n in kept], train=train, test=test, trusted=trusted)
 
     def _split(self, samples: Samples, classes: list[str]) -> None:
-        require(len(classes) >= 2, f"{self.title} has only one class; training needs at least two")
+        count = len(self.reviews.classes(classes))
+        require(count >= 2, f"{self.title} has only one class; training needs at least two")
         generator = torch.Generator().manual_seed(derive_seed(self.split_seed))
         if self.train_size:
             size = len(samples.y)
             require(self.train_size <= size, f"train_size is {self.train_size}, but {self.title} has {size} samples")
             samples = samples.select(torch.randperm(size, generator=generator)[: self.train_size].sort().values)
         samples, stated = self.noise.plant(samples, classes)
-        self.reviewed = torch.zeros(len(samples.y), dtype=torch.bool)
-        if self.review:
-            ids, stated = [str(samples.name(row)) for row in range(len(samples.y))], None
-            with reading(self.review, "a review of this data set"):
-                samples, self.reviewed = apply_review(samples, ids, classes, self._on_training)
+        samples, self.reviewed = self.reviews.apply(samples, classes)
+        stated = None if self.review else stated
         if samples.true is not None:
             known = samples.true != UNKNOWN
-            realised = confusion(samples.true[known], samples.y[known], len(classes))
+            realised = confusion(samples.true[known], samples.y[known], count)
             self.truth = Truth(samples.true, realised if stated is None else stated)
         order = torch.randperm(len(samples.y), generator=generator)
         held_out = round(self.val_share * len(order))
@@ -230,7 +231,8 @@ class NoisyData(LightningDataModule, ABC):
         """From the data set's own trusted samples, or else from the training samples with their true labels."""
         assert self.source
         if self.source.trusted:
-            samples, rows = self.source.trusted, torch.arange(len(self.source.trusted.y))
+            samples, _ = self.reviews.apply(self.source.trusted, self.source.classes, "trusted")
+            rows = torch.arange(len(samples.y))
         elif (true := self.train.true) is not None:
             samples, rows = replace(self.train, y=true), self.train_ids[true[self.train_ids] != UNKNOWN]
         else:

@@ -41,7 +41,7 @@ def report_page(
         "worst": _worst_classes(verdict),
         "history": [{k: v for k, v in row.items() if isinstance(v, str) or math.isfinite(v)} for row in history],
         "galleries": [suspects, *others],
-        "reviewed": list(data.decisions.items()),
+        "reviewed": [row[:2] for row in data.reviews.rows()],
     }
     folder = resources.files(__package__) / "page"
     page, style, script = (folder.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
