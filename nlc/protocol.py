@@ -58,6 +58,7 @@ class Info:
     std: list[float]
     encoder: str | None = None  # the frozen backbone that made images into the feature vectors of `shape`
     encoder_size: int | None = None
+    whole: bool = False  # whether image files are resized whole, or else cut to their middle
 
 
 class Data(Protocol):
@@ -81,6 +82,9 @@ class Data(Protocol):
 
     def decode_as(self, shape: list[int], unless_chosen: bool = False) -> None:
         """Give image files this shape. Arrays keep theirs."""
+
+    def frame(self, whole: bool) -> None:
+        """Resize image files whole, or else cut them to their middle."""
 
     def embed_as(self, encoder: str, size: int | None) -> None:
         """Turn images into the features of this backbone. Feature vectors stay as they are."""

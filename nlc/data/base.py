@@ -49,8 +49,7 @@ class NoisyData(LightningDataModule, ABC):
         trusted: How many true labels a method that needs them (MLC, MSLC) may use. No other method sees them.
         balanced: Draw all given classes equally often.
         epoch_size: The samples in an epoch. By default as many as are trained on.
-        shift: Augment images by moving them up to this many pixels. By default 1 for each 28 of their side, or 1
-            for each 14 of large image files.
+        shift: Augment images by moving them up to this many pixels. By default 1 for each 28 of their side.
         flip: Augment images by mirroring them.
         encoder: A pretrained backbone, timm/NAME, whose frozen features stand for the images. They are computed once.
         encoder_size: The side of the images that it sees. By default 224, or 112 for images that are no larger.
@@ -61,6 +60,7 @@ class NoisyData(LightningDataModule, ABC):
 
     default_classes: tuple[int, ...] | None = None
     default_noise: tuple[str, float] | None = None
+    whole = True  # whether image files are resized whole, or else cut to their middle
 
     def __init__(
         self,
@@ -167,6 +167,11 @@ class NoisyData(LightningDataModule, ABC):
             for samples in self._all_samples():
                 samples.x.decode_as(shape)
 
+    def frame(self, whole: bool) -> None:
+        self.whole = whole
+        for samples in self._all_samples():
+            samples.x.frame(whole)
+
     def embed_as(self, encoder: str, size: int | None) -> None:
         if self.encoder and (self.encoder.name, self.encoder.size) == (encoder, size):
             return
@@ -247,7 +252,7 @@ class NoisyData(LightningDataModule, ABC):
         std, mean = torch.std_mean(x, dim=(0, 2, 3) if x.ndim == 4 else 0)
         std = torch.where(std > 1e-6 * mean.abs(), std, 1)
         encoder = (self.encoder.name, self.encoder.size) if self.encoder else (None, None)
-        return Info(self.classes, self.train.x.shape, mean.tolist(), std.tolist(), *encoder)
+        return Info(self.classes, self.train.x.shape, mean.tolist(), std.tolist(), *encoder, whole=self.whole)
 
     def known_transition(self) -> Tensor:
         if self.truth is None:

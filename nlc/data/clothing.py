@@ -29,6 +29,8 @@ class Clothing1M(NoisyData):
         flip: Augment images by mirroring them.
     """
 
+    whole = False  # the published recipe: resize to 256, crop 224
+
     def __init__(
         self, root: str | Path, size: int | None = None, val_share: float = 0.01, flip: bool = True, **kwargs: Any
     ) -> None:
@@ -87,7 +89,7 @@ class Clothing1M(NoisyData):
         return Samples(self._files(self.root, names), torch.tensor(labels), names=names) if names else None
 
     def _files(self, folder: Path, names: list[str]) -> Files:
-        return Files(folder, names, [3, self.size or SIDE, self.size or SIDE])
+        return Files(folder, names, [3, self.size or SIDE, self.size or SIDE], whole=self.whole)
 
 
 def _lines(path: Path) -> list[str]:

@@ -1,9 +1,7 @@
 """Images as the features of a frozen pretrained backbone, computed once and kept in a cache."""
 
-import sqlite3
 import sys
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,18 +13,18 @@ from torch import Tensor
 from tqdm import tqdm
 
 from nlc.backbones import Network, encoder_network
+from nlc.data.cache import CHUNK, Cache, opened
 from nlc.data.loaders import Place
 from nlc.data.samples import Inputs, as_input
-from nlc.errors import InputError, require
+from nlc.errors import require
 from nlc.training.hardware import has_fast_bf16
 
 BATCH = {"cpu": 32, "cuda": 256}
-CHUNK = 2048  # images that are looked up, and decoded ahead, together
 
 
 @dataclass
 class Encoder:
-    """A pretrained backbone at one image size. It is loaded only if the cache lacks an image."""
+    """A pretrained backbone at one image size. It is loaded once, and only if the cache lacks an image."""
 
     name: str
     size: int
@@ -35,50 +33,40 @@ class Encoder:
 
     @cached_property
     def network(self) -> Network:
-        device = self.place().device
         with torch.random.fork_rng(devices=[]):  # or a run would depend on what the cache holds
-            network = encoder_network(self.name, self.size).to(device)
-        network.autocast = torch.bfloat16 if has_fast_bf16(device.type) else None
-        return network
+            return encoder_network(self.name, self.size)
 
     def embed(self, images: Inputs) -> Tensor:
         """The features (N, d) in 16 bits. The cache knows an image by its content, so moving it costs nothing."""
         require(images.shape[0] in (1, 3), f"{self.name} needs grey or RGB images, not {images.shape[0]} channels")
         images.decode_as([3, self.size, self.size])
-        path = self.cache / f"{self.name.removeprefix('timm/')}-{self.size}.sqlite"
+        path = self.cache / f"{self.name.removeprefix('timm/')}-{self.size}{'-whole' * images.stretched}.sqlite"
         chunks = torch.arange(len(images)).split(CHUNK)
         _, rank, ranks = self.place()
         first = rank * len(chunks) // ranks  # each rank starts elsewhere, and then finds the others' work done
         parts: dict[int, Tensor] = {}
-        try:
-            self.cache.mkdir(parents=True, exist_ok=True)
-            bar = tqdm(desc="embedding", total=len(images), delay=1, disable=rank > 0 or not sys.stderr.isatty())
-            with closing(sqlite3.connect(path, timeout=600)) as store, bar:
-                store.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB)")
-                for number in (*range(first, len(chunks)), *range(first)):
-                    parts[number] = self._chunk(images, chunks[number], store, bar)
-        except (OSError, sqlite3.Error) as error:
-            raise InputError(
-                f"{path}: the feature cache cannot be used ({error}): delete it or name another"
-            ) from error
-        finally:  # free the device for training, which may also move to another
-            vars(self).pop("network", None)
+        bar = tqdm(desc="embedding", total=len(images), delay=1, disable=rank > 0 or not sys.stderr.isatty())
+        with opened(path) as cache, bar:
+            for number in (*range(first, len(chunks)), *range(first)):
+                parts[number] = self._chunk(images, chunks[number], cache, bar)
+        if "network" in vars(self):
+            self.network.cpu()  # free the device for training
         return torch.cat([parts[number] for number in range(len(chunks))])
 
-    def _chunk(self, images: Inputs, rows: Tensor, store: sqlite3.Connection, bar: tqdm) -> Tensor:
+    def _chunk(self, images: Inputs, rows: Tensor, cache: Cache, bar: tqdm) -> Tensor:
         keys = dict(zip(rows.tolist(), images.keys(rows), strict=True))
-        query = f"SELECT key, value FROM features WHERE key IN ({','.join('?' * len(keys))})"
-        found = dict(store.execute(query, list(keys.values())))
+        found = cache.get(list(keys.values()))
         missing = torch.tensor([row for row, key in keys.items() if key not in found])
         bar.update(len(rows) - len(missing))
         device = self.place().device
         batches = missing.split(BATCH.get(device.type, 32)) if len(missing) else ()
+        if batches:
+            self.network.to(device).autocast = torch.bfloat16 if has_fast_bf16(device.type) else None
         for batch, stored in zip(batches, images.fetch([b.to(device) for b in batches], device), strict=False):
             fresh = dict(zip(batch.tolist(), map(np.ndarray.tobytes, self._features(stored)), strict=True))
             found |= {keys[row]: value for row, value in fresh.items()}
-            with store:  # a file that failed to decode stays out, so that the next run lists it too
-                good = [(keys[row], value) for row, value in fresh.items() if not images.has_failed(row)]
-                store.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", good)
+            # A file that failed to decode stays out, so that the next run lists it too.
+            cache.put((keys[row], value) for row, value in fresh.items() if not images.has_failed(row))
             bar.update(len(batch))
         joined = bytearray().join(found[key] for key in keys.values())
         return torch.frombuffer(joined, dtype=torch.float16).view(len(rows), -1)
@@ -107,6 +95,18 @@ class Embedded(Inputs):
 
     def select(self, rows: Tensor) -> "Embedded":
         return Embedded(self.images.select(rows), self.encoder)
+
+    def frame(self, whole: bool) -> None:
+        stretched = self.images.stretched
+        self.images.frame(whole)
+        if self.images.stretched != stretched:
+            vars(self).pop("array", None)
+
+    def keys(self, rows: Tensor) -> list[bytes]:
+        return self.images.keys(rows)
+
+    def thumbnails(self, rows: Tensor) -> Tensor:
+        return self.images.thumbnails(rows)
 
     def pictures(self, rows: Tensor) -> list[Image.Image | None]:
         return self.images.pictures(rows)

@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image
 
 from nlc.data.base import NoisyData
-from nlc.data.files import Files, unreadable
+from nlc.data.decoding import Thumbnails
+from nlc.data.files import Files
 from nlc.data.labels import class_names, class_numbers
 from nlc.data.listing import Entry, from_csv, from_folders
 from nlc.data.samples import Samples, Source
@@ -40,7 +41,8 @@ class Images(NoisyData):
         root, entries = (
             (self.path, from_folders(self.path)) if self.path.is_dir() else (self.path.parent, from_csv(self.path))
         )
-        bad = unreadable(root, [entry.name for entry in entries]) if len(entries) <= MOST_CHECKED else {}
+        small = Thumbnails(root, self.cache if self.hparams["encoder"] else None)
+        bad = small.unreadable([entry.name for entry in entries]) if len(entries) <= MOST_CHECKED else {}
         entries = [entry for entry in entries if entry.name not in bad]
         first_cause = "".join(f"; {name}: {cause}" for name, cause in list(bad.items())[:1])
         require(entries, f"{self.path} has no readable images{first_cause}")
@@ -59,10 +61,12 @@ class Images(NoisyData):
         def samples(chosen: list[Entry]) -> Samples | None:
             names, labels = [entry.name for entry in chosen], np.array([entry.label for entry in chosen])
             numbers = class_numbers(labels, classes, "the labels", listed=True) if chosen else None
-            return None if numbers is None else Samples(Files(root, names, [3, side, side]), numbers, names=names)
+            return (
+                None if numbers is None else Samples(Files(root, names, [3, side, side], small), numbers, names=names)
+            )
 
         names = [entry.name for entry in entries]
-        everything = Samples.without_labels(Files(root, names, [3, side, side]), names)
+        everything = Samples.without_labels(Files(root, names, [3, side, side], small), names)
         skipped = [*bad.items(), *((entry.name, "no label") for entry in entries if labelled and not entry.label)]
         return Source(
             classes, samples(splits["train"]), samples(splits["test"]), everything, samples(splits["trusted"]), skipped

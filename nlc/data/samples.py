@@ -10,12 +10,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 UNKNOWN = -1  # as a label: there is none, or it is not among the chosen classes
+THUMBNAIL = 32  # the side of the images by whose pixels copies are compared
 
 
 class Inputs:
     """Images (N, H, W, C) or feature vectors (N, d), in their stored type on the training device."""
 
     margin = 0  # stored pixels around each image, which only a shift brings into view
+    stretched = False  # whether files of any proportions are resized whole, and not cut to their middle
 
     def __init__(self, array: Tensor) -> None:
         self.array = array.contiguous()
@@ -33,6 +35,9 @@ class Inputs:
     def decode_as(self, shape: list[int]) -> None:
         """Arrays keep their shape."""
 
+    def frame(self, whole: bool) -> None:
+        """Arrays are always whole."""
+
     def select(self, rows: Tensor) -> "Inputs":
         return Inputs(self.array[rows.to(self.array.device)])
 
@@ -45,6 +50,10 @@ class Inputs:
     def take(self, rows: Tensor) -> Tensor:
         """Some inputs, on the CPU."""
         return self.array[rows.to(self.array.device)].cpu()
+
+    def thumbnails(self, rows: Tensor) -> Tensor:
+        """Some whole images (n, H, W, C) on the CPU, at a size that is quick to get."""
+        return self.take(rows)
 
     def _stored(self, batches: Sequence[Tensor], device: torch.device) -> Iterator[Tensor]:
         self.array = self.array.to(device)

@@ -153,6 +153,7 @@ class Classifier(LightningModule):
         if self.info.encoder:
             self.data.embed_as(self.info.encoder, self.info.encoder_size)
         self.data.decode_as(self.info.shape)
+        self.data.frame(self.info.whole)
         compared = 1 if self.network.size else None
         require(
             len(self.data.shape) == len(self.info.shape) and self.data.shape[:compared] == self.info.shape[:compared],

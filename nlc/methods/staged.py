@@ -137,6 +137,7 @@ class Staged(Classifier, ABC):
         self.stage_name = self.stage.name
 
     def on_fit_start(self) -> None:
+        self.data.frame(self.info.whole)
         self.use_trainer_precision()
         if self._resumed:
             self.samples.update({name: state.to(self.device) for name, state in self.samples.items()})

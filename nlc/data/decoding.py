@@ -1,0 +1,100 @@
+"""An image file as pixels, and a thumbnail of each that also shows whether it can be read."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from nlc.data.cache import CHUNK, opened
+from nlc.data.samples import THUMBNAIL
+from nlc.errors import FileError, reading, require
+
+WORKERS = min(16, os.cpu_count() or 1)
+
+
+def upright(path: Path, side: int | None = None) -> Image.Image:
+    """The image as a person sees it, in RGB and on white. A JPEG decodes smaller, and faster, if `side` is enough."""
+    with reading(path, "an image"), Image.open(path) as file:
+        file.draft(None, (side, side) if side else None)
+        ImageOps.exif_transpose(file, in_place=True)
+        image: Image.Image = file
+        if image.mode.startswith("I;16") or (image.mode, file.format) == ("I", "PPM"):
+            deep = np.asarray(image)  # Pillow would clip 16 bits to 8, not scale them
+            require(not 0 < deep.max() < 2**12, "it uses at most 12 of its 16 bits, and would look black: rescale it")
+            image = Image.fromarray((deep // 257).astype(np.uint8))
+        require(image.mode not in ("F", "I"), "its 32-bit pixels have no fixed range: save it with 8 or 16 bits")
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return image.convert("RGB")
+
+
+def decode(path: Path, channels: int, height: int, width: int, whole: bool = True) -> np.ndarray:
+    """The whole image stretched to this shape, or else the middle that fills it, as bytes (H, W, C)."""
+    image = upright(path, max(height, width))
+    image = image.convert("L") if channels == 1 else image
+    resize = Image.Image.resize if whole else ImageOps.fit
+    return np.asarray(resize(image, (width, height), Image.Resampling.BILINEAR)).reshape(height, width, -1)
+
+
+def content_keys(root: Path, names: Sequence[str]) -> list[bytes]:
+    """A digest of each file, or nothing for one that cannot be opened."""
+
+    def key(name: str) -> bytes:
+        try:
+            return hashlib.sha256((root / name).read_bytes()).digest()
+        except OSError:  # decoding will fail too, and say why
+            return b""
+
+    with ThreadPoolExecutor(WORKERS) as pool:
+        return list(pool.map(key, names))
+
+
+@dataclass
+class Thumbnails:
+    """Of the files under a root. Each is decoded once in a run, and with a cache folder once and for all."""
+
+    root: Path
+    cache: Path | None = None
+    pixels: dict[str, bytes] = field(default_factory=dict, repr=False)
+    causes: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def unreadable(self, names: Sequence[str]) -> dict[str, str]:
+        """The files that do not decode, each with the cause."""
+        self.pixels |= self._load(names)
+        return {name: self.causes[name] for name in names if name in self.causes}
+
+    def of(self, names: Sequence[str]) -> np.ndarray:
+        """Bytes (N, H, W, 3), black for a file that does not decode."""
+        found, black = self._load([name for name in names if name not in self.pixels]), bytes(3 * THUMBNAIL**2)
+        joined = bytearray().join(self.pixels.get(name) or found.get(name, black) for name in names)
+        return np.frombuffer(joined, np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL, 3)
+
+    def _load(self, names: Sequence[str]) -> dict[str, bytes]:
+        found: dict[str, bytes] = {}
+        store = opened(self.cache / f"thumbnails-{THUMBNAIL}.sqlite") if self.cache and names else nullcontext()
+        with store as cache, ThreadPoolExecutor(WORKERS) as pool:
+            for start in range(0, len(names), CHUNK):
+                chunk = names[start : start + CHUNK]
+                if cache:
+                    keys = dict(zip(chunk, content_keys(self.root, chunk), strict=True))
+                    known = cache.get(list(keys.values()))
+                    found |= {name: known[key] for name, key in keys.items() if key in known}
+                missing = [name for name in chunk if name not in found]
+                fresh = {name: made for name, made in zip(missing, pool.map(self._make, missing), strict=True) if made}
+                found |= fresh
+                if cache:
+                    cache.put((keys[name], pixels) for name, pixels in fresh.items() if keys[name])
+        return found
+
+    def _make(self, name: str) -> bytes | None:
+        try:
+            return decode(self.root / name, 3, THUMBNAIL, THUMBNAIL).tobytes()
+        except FileError as error:
+            self.causes[name] = error.cause
+            return None
