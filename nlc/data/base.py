@@ -252,7 +252,7 @@ class NoisyData(LightningDataModule, ABC):
         std, mean = torch.std_mean(x, dim=(0, 2, 3) if x.ndim == 4 else 0)
         std = torch.where(std > 1e-6 * mean.abs(), std, 1)
         encoder = (self.encoder.name, self.encoder.size) if self.encoder else (None, None)
-        return Info(self.classes, self.train.x.shape, mean.tolist(), std.tolist(), *encoder, whole=self.whole)
+        return Info(self.classes, self.train.x.shape, mean.tolist(), std.tolist(), *encoder, self.whole)
 
     def known_transition(self) -> Tensor:
         if self.truth is None:
