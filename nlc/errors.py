@@ -42,6 +42,17 @@ def require_one_of(literal: Any, **options: object) -> None:
 
 
 @contextmanager
+def about(subject: str) -> Iterator[None]:
+    """Put the subject before the message of an `InputError` that names no file."""
+    try:
+        yield
+    except FileError:
+        raise
+    except InputError as error:
+        raise InputError(f"{subject}: {str(error).removeprefix(f'{subject}: ')}") from None
+
+
+@contextmanager
 def reading(path: str | Path, kind: str) -> Iterator[None]:
     """Turn any failure to read or accept a file into an `InputError` that names it.
 

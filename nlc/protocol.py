@@ -1,8 +1,8 @@
 """What methods and data know of each other. Neither imports the other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from torch import Tensor
@@ -17,7 +17,7 @@ class Batch(NamedTuple):
 
     x: Tensor  # float images (B, C, H, W), in [0, 1] if they were bytes, or feature vectors (B, d)
     y: Tensor
-    ids: Tensor  # positions in the split; training and validation samples share one numbering
+    ids: Tensor  # positions in the split; training samples and those held out from them share one numbering
 
 
 @dataclass(frozen=True)
@@ -53,24 +53,51 @@ class Info:
     """All that it takes to build a network for a data set."""
 
     classes: list[str]
-    shape: list[int]  # (C, H, W) or (d,)
+    shape: list[int]  # (C, H, W) or (d,); empty for other inputs, such as tokens, which need the user's network
     mean: list[float]  # per channel or feature
     std: list[float]
     encoder: str | None = None  # the frozen backbone that made images into the feature vectors of `shape`
     encoder_size: int | None = None
     whole: bool = False  # whether image files are resized whole, or else cut to their middle
+    prepared: bool = False  # the inputs come from the user's own pipeline, as their own network takes them
 
 
 class Data(Protocol):
     """The part of a DataModule that methods may use."""
 
-    title: str  # for messages
-    classes: list[str]
-    given: Tensor  # the labels of all training samples, validation split included
-    train_ids: Tensor  # the samples that are trained on
-    val_ids: Tensor
-    reviewed: Tensor  # for each training sample, whether a person has confirmed its label
     trusted_count: int
+    batch_size: int | None  # of the user's own loader
+
+    @property
+    def title(self) -> str:
+        """For messages."""
+
+    @property
+    def classes(self) -> list[str]: ...
+
+    @property
+    def given(self) -> Tensor:
+        """The labels of all training samples, those held out included."""
+
+    @property
+    def reviewed(self) -> Tensor:
+        """For each training sample, whether a person has confirmed its label."""
+
+    @property
+    def groups(self) -> Tensor:
+        """A number from 0 up for each training sample. Copies share one, as do the members of a user's group."""
+
+    @property
+    def train_ids(self) -> Tensor:
+        """The samples that are trained on."""
+
+    @property
+    def val_ids(self) -> Tensor:
+        """The training samples that are held out for validation."""
+
+    @property
+    def val_apart(self) -> bool:
+        """Whether validation has samples of its own instead, with their own ids and with labels that may be clean."""
 
     @property
     def shape(self) -> list[int]:
@@ -92,6 +119,12 @@ class Data(Protocol):
     def level(self) -> float:
         """The root mean square of some inputs of the running command, as the network gets them."""
 
+    def example(self) -> Any:
+        """The `x` of a small batch of the running command, on the CPU."""
+
+    def validation(self) -> Iterable[Batch]:
+        """This rank's share of the validation samples."""
+
     def scan(self, ids: Tensor | None = None) -> Iterable[Batch]:
         """This rank's share of the training samples, without augmentation."""
 
@@ -103,6 +136,12 @@ class Data(Protocol):
 
     def fingerprint(self) -> dict[str, str]:
         """A digest of each part of the training data, by name."""
+
+    def held_out(self) -> dict[str, Any]:
+        """What a method keeps as `origin["held_out"]`, by which `validate` finds the run's own samples."""
+
+    def resume(self, origin: Mapping[str, Any]) -> None:
+        """Take the split of the run with this fingerprint and `held_out`, or refuse. It may change `train_ids`."""
 
 
 def derive_seed(*parts: int) -> int:

@@ -150,7 +150,6 @@ def test_an_option_beside_a_checkpoint_wins_or_is_refused_by_name(run):
     assert "lr=0.5" in refusal("fit", last, "--model.lr=0.5")
     assert "seed_everything=0" in refusal("fit", last, "--seed_everything=1")
     assert "in its labels" in refusal("fit", last, "--data.noise_seed=1")
-    assert "was trained on" in refusal("validate", BEST, "--data.split_seed=1")
     assert "resume from last.ckpt" in refusal("fit", BEST, "--out=again")
     cli("fit", last, "--trainer.max_epochs=12")
     assert summary(run)["epochs"] == 11  # the last stage has grown to its share of 12

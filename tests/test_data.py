@@ -8,7 +8,7 @@ import nlc
 from nlc.data.augment import crop_and_flip
 from nlc.data.loaders import Place, ScanLoader, TrainLoader
 from nlc.protocol import Draw, Plan
-from tests.helpers import blobs
+from tests.helpers import blobs, fit, trainer
 
 
 def ready(arrays, **options):
@@ -181,6 +181,62 @@ def test_features_are_standardised_at_any_scale():
     arrays = blobs()
     small = ready(arrays | {"x_train": arrays["x_train"] * 1e-8})
     assert small.info.std == pytest.approx([std * 1e-8 for std in ready(arrays).info.std], rel=1e-4, abs=0)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda c: 1.7e9 + c, lambda c: 1.7e15 + c, lambda c: (1.7e18 + c * 1e6).astype(np.int64), lambda c: c * 1e21],
+)
+def test_the_offset_and_unit_of_a_column_change_nothing(change):
+    rng = np.random.default_rng(0)
+    x = rng.integers(5000, size=(300, 3)).astype(np.float64)
+    y = (x[:, 0] > 2500).astype(int)
+    moved = np.column_stack([change(x[:, 0]), x[:, 1:]])
+    plain, other = (
+        fit(nlc.Baseline(epochs=3), nlc.Arrays(arrays={"x": a, "y": y, "x_test": a, "y_test": y}), callbacks=[folder])
+        for a, folder in ((x, nlc.RunFolder("plain")), (moved, nlc.RunFolder("other")))
+    )
+    torch.testing.assert_close(other.verdict.p_wrong, plain.verdict.p_wrong, atol=1e-4, rtol=0)
+    expected = plain.standalone()(torch.from_numpy(x).float())
+    loaded = nlc.Baseline.load_from_checkpoint("other/checkpoints/best.ckpt")
+    torch.testing.assert_close(loaded.standalone()(torch.from_numpy(moved)), expected, atol=1e-4, rtol=0)
+    (one_row,) = trainer().predict(loaded, nlc.Arrays(arrays={"x": moved[:1]}))
+    torch.testing.assert_close(one_row, expected[:1].softmax(1), atol=1e-4, rtol=0)
+
+
+def test_columns_are_stored_in_64_bits_only_where_32_would_lose_them():
+    x, y = np.random.default_rng(0).normal(size=(50, 20)), np.arange(50) % 2
+    stored = [ready({"x": a, "y": y}).train.x.array.dtype for a in (x, x + 1e9, x.astype(np.float16))]
+    assert stored == [torch.float32, torch.float64, torch.float16]
+
+
+def test_half_precision_columns_are_measured_in_full():
+    x = (60_000 + 32 * np.arange(100.0)).astype(np.float16)[:, None]
+    info = ready({"x": x, "y": np.arange(100) % 2}, val_share=0).info
+    assert [*info.mean, *info.std] == pytest.approx([x.mean(dtype=float), x.std(dtype=float, ddof=1)])
+
+
+def test_a_planted_long_tail():
+    data = ready(blobs(1200, classes=3), imbalance=100, noise="pair", noise_rate=0.25)
+    assert data.truth.labels.bincount().tolist() == [400, 40, 4]
+    assert int((data.given != data.truth.labels).sum()) == 111
+
+
+def test_planted_samples_of_no_class_come_from_the_classes_left_out():
+    arrays = blobs(400, classes=4)
+    data = ready(arrays, classes=[0, 1], open_rate=0.2, noise="pair", noise_rate=0.1)
+    outside = data.truth.labels == -1
+    assert (int(outside.sum()), len(outside)) == (50, 250)
+    assert ((arrays["y_train"][data.train.names] > 1) == outside.numpy()).all()
+    assert data.given[outside].unique().tolist() == data.source.test.y.unique().tolist() == [0, 1]
+    assert int((data.given != data.truth.labels).sum()) == 50 + 20
+    with pytest.raises(nlc.InputError, match="takes 100 samples of other classes, but the option classes leaves out 0"):
+        ready(arrays, open_rate=0.2)
+
+
+def test_a_true_label_of_minus_one_stays_no_class_in_a_subset_of_classes():
+    data = ready({"x": np.eye(5), "y": [0, 1, 2, 2, 1], "y_train_true": [0, -1, 2, 0, 1]}, classes=[1, 2])
+    assert data.truth.labels.tolist() == [-1, 1, -1, 0]
 
 
 def test_balanced_epochs_of_a_given_size():

@@ -161,7 +161,7 @@ def test_files_are_decoded_at_the_size_that_the_network_wants():
 )
 def test_the_columns_of_a_csv(text, expected):
     Path("l.csv").write_text(text)
-    assert listing.from_csv(Path("l.csv")) == expected
+    assert [entry[:3] for entry in listing.from_csv(Path("l.csv"))] == expected
 
 
 @pytest.mark.parametrize(
@@ -183,6 +183,19 @@ def test_a_class_may_be_called_train():
     for folder in ("train", "bus"):
         picture(f"set/{folder}/a.png", "red")
     assert ready(nlc.Images("set")).classes == ["bus", "train"]
+
+
+@pytest.mark.parametrize(
+    "links", [{"set/red/up": ".."}, {"set/red/up": "..", "set/=blue/far": "../..", "set/=blue/across": "../red"}]
+)
+def test_each_folder_is_listed_once_whatever_links_to_it(links):
+    class_folders("set", 2)
+    picture("elsewhere/green/a.png", "green")
+    picture("elsewhere/beside.png", "black")
+    before = list(listing.image_names(Path("set")))
+    for link, target in (links | {"set/z": "../elsewhere/green", "elsewhere/green/up": ".."}).items():
+        Path(link).symlink_to(target)
+    assert list(listing.image_names(Path("set"))) == [*before, "z/a.png"]
 
 
 def test_pixels_with_no_known_range_are_reported():

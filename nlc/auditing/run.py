@@ -81,7 +81,8 @@ def audit(
         data_options: Those of every data set, such as `review`, `classes` and `cache`.
     """
     require(0 <= seed < 2**32, "seed goes from 0 to 2³² − 1")
-    data = _data(samples, labels, {"val_share": 0.0, "encoder": backbone, "encoder_size": size, **data_options})
+    options = {"val_share": 0.0, "own_val": False, "encoder": backbone, "encoder_size": size}
+    data = _data(samples, labels, options | data_options)
     callbacks: list[Callback] = [Inspection()]
     if out is not None:
         callbacks.append(folder := RunFolder(out))

@@ -39,6 +39,7 @@ class Network(nn.Module):
     """Maps a batch to fp32 logits. Mixed precision applies inside it, and nowhere else."""
 
     mean: Tensor
+    mean_rest: Tensor
     std: Tensor
 
     def __init__(
@@ -72,7 +73,10 @@ class Network(nn.Module):
         else:
             self.body = (FOR_ANY_INPUT | FOR_IMAGES)[backbone](shape)
         axes = (-1, 1, 1) if images else (-1,)
-        self.register_buffer("mean", torch.tensor(mean if normalize else [0.0] * len(mean)).view(axes))
+        exact = torch.tensor(mean if normalize else [0.0] * len(mean), dtype=torch.float64).view(axes)
+        self.register_buffer("mean", exact.float())
+        # What 32 bits lose of a large offset. Not every device can hold 64.
+        self.register_buffer("mean_rest", (exact - self.mean).float(), persistent=False)
         self.register_buffer("std", torch.tensor(std if normalize else [1.0] * len(std)).view(axes))
         self.head = nn.Linear(self._width(info.shape), len(info.classes))
         # Equal first predictions, so that a loss that weighs samples by them starts with no favourite class.
@@ -119,9 +123,14 @@ class Network(nn.Module):
     def _features(self, x: Tensor) -> Tensor:
         if self.size and x.shape[2:] != (self.size, self.size):
             x = F.interpolate(x, (self.size, self.size), mode="bilinear", antialias=x.shape[-1] > self.size)
-        x = (x - self.mean) / self.std
+        x = self.standardized(x)
         with torch.autocast(x.device.type, self.autocast, self.autocast is not None, cache_enabled=False):
             return self.body(x).flatten(1).to(x.dtype)
+
+    def standardized(self, x: Tensor) -> Tensor:
+        """Feature vectors may come in 64 bits, which hold until their offset is gone."""
+        centred = x - self.mean
+        return ((centred - self.mean_rest if x.ndim == 2 else centred) / self.std).to(self.std.dtype)
 
     def outputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The features and the logits."""

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from nlc.data.base import NoisyData
-from nlc.data.labels import class_names, class_numbers, label_column
-from nlc.data.samples import Inputs, Samples, Source
+from nlc.data.labels import class_names, class_numbers, group_numbers, label_column
+from nlc.data.samples import UNKNOWN, Inputs, Samples, Source
 from nlc.errors import InputError, reading, require
 
 # Each of our keys, with the T-Revision report's spellings. Letter case does not matter.
@@ -18,6 +18,9 @@ KEYS = {
     "x_train": ("x_tr", "xtr"),
     "y_train": ("s_tr", "str"),
     "y_train_true": (),
+    "group_train": ("groups_train", "groups", "group"),
+    "x_val": (),
+    "y_val": (),
     "x_test": ("x_ts", "xts"),
     "y_test": ("y_ts", "yts"),
     "x_trusted": (),
@@ -26,14 +29,19 @@ KEYS = {
     "y": (),
     "classes": (),
 }
+OWNERS = {
+    **dict.fromkeys(("y_train", "y_train_true", "group_train"), "x_train"),
+    **{f"y_{split}": f"x_{split}" for split in ("val", "test", "trusted")},
+}
 CHANNELS = (1, 2, 3, 4)
+FINEST = 1e-4  # the share of a column's deviation that rounding to 32 bits may cost
 
 
 class Arrays(NoisyData):
     """Images or feature vectors under the keys x_train and y_train.
 
-    Optional keys are x_test, y_test, classes (their names), y_train_true (for metrics only), and x_trusted with
-    y_trusted. A file to predict needs only x.
+    Optional keys are x_val and y_val, x_test and y_test, x_trusted and y_trusted, classes (their names), group_train
+    (equal for samples that belong together) and y_train_true (for metrics only). A file to predict needs only x.
 
     Args:
         path: An .npz file.
@@ -51,32 +59,40 @@ class Arrays(NoisyData):
 
     def read(self) -> Source:
         if self.path is None:
-            return _source(self.arrays or {})
+            return _source(self.arrays or {}, self.own_val)
         path = Path(self.path).expanduser()
         with reading(path, "an .npz file of plain arrays"):
             require(zipfile.is_zipfile(path), "cut off, or not an .npz file")
             with np.load(path, allow_pickle=False) as arrays:
-                return _source(arrays)
+                return _source(arrays, self.own_val)
 
 
-def _source(stored: Mapping[str, Any]) -> Source:
+def _source(stored: Mapping[str, Any], own_val: bool) -> Source:
     ours = {spelling: key for key, others in KEYS.items() for spelling in (key, *others)}
     theirs = {ours[name.lower()]: name for name in stored if name.lower() in ours}
     if "x_train" not in theirs and "x" in theirs and "y" in theirs:
         theirs["x_train"], theirs["y_train"] = theirs.pop("x"), theirs.pop("y")
+    if not (own_val and {"x_val", "y_val"} <= theirs.keys()):
+        theirs = {key: name for key, name in theirs.items() if not key.endswith("_val")}
     arrays = {key: _as_array(stored[name], name) for key, name in theirs.items()}
-    inputs = _inputs({key: arrays[key] for key in ("x_trusted", "x_train", "x_test", "x") if key in arrays}, theirs)
+    inputs = _inputs(
+        {key: arrays[key] for key in ("x_trusted", "x_val", "x_train", "x_test", "x") if key in arrays}, theirs
+    )
     require(inputs, f"it has no x_train, x_test or x; its keys are {', '.join(stored) or 'none'}")
 
-    owners = {"y_train": "x_train", "y_train_true": "x_train", "y_test": "x_test", "y_trusted": "x_trusted"}
-    labels = {key: label_column(arrays[key], theirs[key]) for key in owners if key in arrays}
-    for key, column in labels.items():
-        require(owners[key] in inputs, f"it has {theirs[key]} but no {owners[key]}")
-        count = len(inputs[owners[key]])
+    columns = {key: arrays[key] for key in OWNERS if key in arrays}
+    for key, column in columns.items():
+        require(OWNERS[key] in inputs, f"it has {theirs[key]} but no {OWNERS[key]}")
+        count = len(inputs[OWNERS[key]])
         require(
-            len(column) == count,
-            f"{theirs[key]} has {len(column)} labels, but {theirs[owners[key]]} has {count} samples",
+            column.shape[:1] == (count,),
+            f"{theirs[key]} has {len(np.atleast_1d(column))} labels, but {theirs[OWNERS[key]]} has {count} samples",
         )
+    groups = group_numbers(columns.pop("group_train"), theirs["group_train"]) if "group_train" in columns else None
+    no_class = np.isin(np.ravel(columns.get("y_train_true", [])).astype(str), ["-1", "-1.0", ""])
+    if no_class.any():
+        columns["y_train_true"] = columns["y_train_true"][~no_class]
+    labels = {key: label_column(column, theirs[key]) for key, column in columns.items()}
 
     listed = "classes" in arrays
     classes = (
@@ -86,12 +102,15 @@ def _source(stored: Mapping[str, Any]) -> Source:
     )
     require(len(set(classes)) == len(classes), "classes holds a name twice")
     y = {key: class_numbers(column, classes, theirs[key], listed) for key, column in labels.items()}
+    if (true := y.get("y_train_true")) is not None:
+        true = torch.full((len(no_class),), UNKNOWN).masked_scatter(torch.from_numpy(~no_class), true)
 
-    train = Samples(inputs.pop("x_train"), y["y_train"], y.get("y_train_true")) if "y_train" in y else None
-    test = Samples(inputs.pop("x_test"), y["y_test"]) if "y_test" in y else None
-    trusted = Samples(inputs.pop("x_trusted"), y["y_trusted"]) if "y_trusted" in y else None
+    train = Samples(inputs.pop("x_train"), y["y_train"], true, groups=groups) if "y_train" in y else None
+    val, test, trusted = (
+        Samples(inputs.pop(OWNERS[key]), y[key]) if key in y else None for key in ("y_val", "y_test", "y_trusted")
+    )
     unlabelled = Samples.without_labels(inputs.popitem()[1]) if inputs else None
-    return Source(classes, train, test, unlabelled, trusted)
+    return Source(classes, train, test, unlabelled, trusted, val=val)
 
 
 def _as_array(values: Any, name: str) -> np.ndarray:
@@ -115,7 +134,18 @@ def _inputs(arrays: dict[str, np.ndarray], theirs: dict[str, str]) -> dict[str, 
     shapes = {theirs[key]: x.shape[1:] for key, x in arrays.items()}
     require(len(set(shapes.values())) <= 1, f"the samples differ in shape: {shapes}")
     pixels = all(_holds_pixels(x) for x in arrays.values())
-    return {key: _stored(x, pixels, theirs[key]) for key, x in arrays.items()}
+    wide = not pixels and any(map(_needs_64_bits, arrays.values()))
+    return {
+        key: _stored(x, np.uint8 if pixels else np.float64 if wide else None, theirs[key]) for key, x in arrays.items()
+    }
+
+
+def _needs_64_bits(x: np.ndarray) -> bool:
+    """Whether 32 bits would round away the differences in a column, as they do those of timestamps."""
+    if x.ndim != 2 or np.can_cast(x.dtype, np.float32):
+        return False
+    blocks = (x[:, start : start + 16].astype(np.float64) for start in range(0, x.shape[1], 16))  # to bound memory
+    return any((np.abs(block - block.astype(np.float32)).max(0) > FINEST * block.std(0)).any() for block in blocks)
 
 
 def _holds_pixels(x: np.ndarray) -> bool:
@@ -124,13 +154,13 @@ def _holds_pixels(x: np.ndarray) -> bool:
     return x.dtype == np.uint8 or bool(x.min() >= 0 and 1 < x.max() <= 255 and (x == x.astype(np.uint8)).all())
 
 
-def _stored(x: np.ndarray, pixels: bool, name: str) -> Inputs:
-    if pixels and x.ndim == 2:
+def _stored(x: np.ndarray, dtype: type | None, name: str) -> Inputs:
+    if dtype == np.uint8 and x.ndim == 2:
         x = x.reshape(-1, 28, 28)
     if x.ndim == 3:
         x = x[..., None]
     if x.ndim == 4 and x.shape[3] not in CHANNELS:
         require(x.shape[1] in CHANNELS, f"{name} has shape {x.shape}, with no axis of 1 to 4 channels")
         x = x.transpose(0, 2, 3, 1)
-    dtype = np.uint8 if pixels else np.float16 if x.dtype == np.float16 else np.float32
+    dtype = dtype or (np.float16 if x.dtype == np.float16 else np.float32)
     return Inputs(torch.from_numpy(np.require(x, dtype, ["C_CONTIGUOUS", "WRITEABLE"])))

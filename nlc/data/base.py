@@ -1,9 +1,10 @@
-"""What all data sets share: classes, noise, the validation split and the loaders."""
+"""The DataModule that all data sets share. It holds the options, and asks plain functions for the work."""
 
-import math
 import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,38 +13,39 @@ from lightning import LightningDataModule
 from torch import Tensor
 
 from nlc.backbones.pretrained import timm_name
+from nlc.data import describing, holding_out
+from nlc.data.decisions import Decision
 from nlc.data.download import ROOT
 from nlc.data.embedding import Embedded, Encoder
-from nlc.data.loaders import Place, ScanLoader, TrainLoader
+from nlc.data.groups import find_groups
+from nlc.data.loaders import Place, ScanLoader, TrainLoader, scan_size
 from nlc.data.planting import NAMES, Noise
+from nlc.data.preparing import TrainingSet, Truth, training_set, trusted_samples, with_classes
 from nlc.data.review import Review, read_review
-from nlc.data.samples import UNKNOWN, Samples, Source, as_input, digest
-from nlc.errors import InputError, require
-from nlc.noise.matrices import confusion
-from nlc.protocol import Info, Plan, derive_seed
+from nlc.data.samples import Samples, Source, as_input, digest
+from nlc.errors import InputError, about, require
+from nlc.protocol import Batch, Info, Plan
 
-PATH_OPTIONS = {"root", "path", "human_file", "review", "cache"}  # stored in full, to work from any folder
+PATH_OPTIONS = {"root", "path", "images", "human_file", "review", "cache"}  # stored in full, to work from any folder
 SMALL_SIDE = 112  # images up to this side are embedded at it, and others at twice that
-STATISTICS_VALUES = 20_000_000  # the mean and deviation come from a sample of about this many values
-
-
-@dataclass(frozen=True)
-class Truth:
-    """The true labels and matrix of the training samples. For metrics only."""
-
-    labels: Tensor
-    transition: Tensor
 
 
 class NoisyData(LightningDataModule, ABC):
     """A classification data set whose training labels may be wrong. A subclass implements `read`.
 
+    All that follows from the options is worked out when it is first asked for.
+
     Args:
         noise: Noise to plant: symmetric, uniform, pair, flip, asymmetric or instance, or a transition
             matrix as a list of rows or a CSV file.
         noise_rate: The rate of a named noise.
+        imbalance: Plant a long tail: class sizes fall evenly, on a log scale, until the first is this many times
+            the last.
+        open_rate: Plant open-set noise: this share of the training samples comes from the classes that `classes`
+            leaves out, with random labels.
         classes: Keep only these classes, by name or number, in this order.
         val_share: The share of training samples held out, with their noisy labels, to choose a checkpoint.
+        own_val: Validate on the data's own validation split instead, if it has one.
         train_size: Keep only this many training samples, validation split included.
         review: A CSV file of decisions from report.html. Reviewed labels are not flagged again.
         trusted: How many true labels a method that needs them (MLC, MSLC) may use. No other method sees them.
@@ -61,6 +63,8 @@ class NoisyData(LightningDataModule, ABC):
     default_classes: tuple[int, ...] | None = None
     default_noise: tuple[str, float] | None = None
     whole = True  # whether image files are resized whole, or else cut to their middle
+    batch_size: int | None = None
+    origin_of: LightningDataModule | None = None  # the user's DataModule, if this one stands in for it
 
     def __init__(
         self,
@@ -80,6 +84,9 @@ class NoisyData(LightningDataModule, ABC):
         encoder: str | None = None,
         encoder_size: int | None = None,
         cache: str | Path = f"{ROOT}/features",
+        imbalance: float = 1.0,
+        open_rate: float = 0.0,
+        own_val: bool = True,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(ignore=["arrays"], logger=False)
@@ -93,22 +100,20 @@ class NoisyData(LightningDataModule, ABC):
         require(0 <= noise_seed < 2**32 and 0 <= split_seed < 2**32, "noise_seed and split_seed go from 0 to 2³² − 1")
         if noise is None and self.default_noise:
             noise, noise_rate = (self.default_noise[0], self.default_noise[1] if noise_rate is None else noise_rate)
-        self.noise = Noise(noise, noise_rate, noise_seed)
+        self.noise = Noise(noise, noise_rate, noise_seed, imbalance, open_rate)
         if isinstance(noise, str) and noise not in NAMES:
             self.hparams["noise"] = Path(noise).absolute()
         self.chosen_classes = self.default_classes if classes is None else classes
-        self.val_share, self.train_size = val_share, train_size
+        self.val_share, self.own_val, self.train_size = val_share, own_val, train_size
         self.shift, self.flip, self.split_seed = shift, flip, split_seed
         self.trusted_count, self.balanced, self.epoch_size = trusted, balanced, epoch_size
         self.review, self.cache = review, Path(cache).expanduser()
         require(encoder_size is None or encoder_size > 0, f"encoder_size must be positive, not {encoder_size}")
         require(not encoder or timm_name(encoder), f"the encoder {encoder!r} is not resnet50 or timm/NAME")
         self.encoder: Encoder | None = None
-        self.reviews = Review()
-        self.decisions = self.reviews.decisions
         self.size: int | None = None  # the side of image files, if the user chose it
-        self.source: Source | None = None
-        self.truth: Truth | None = None
+        self._stage = "fit"
+        self._selections: list[Samples] = []  # made from the source so far; they are decoded and embedded as it is
 
     @abstractmethod
     def read(self) -> Source:
@@ -124,140 +129,151 @@ class NoisyData(LightningDataModule, ABC):
         self.size = size
 
     def setup(self, stage: str | None = None) -> None:
-        if self.source is None:
-            read = self.read()
-            if self.review:
-                self.reviews = read_review(self.review, read)
-                self.decisions = self.reviews.decisions
-            self.source = self._with_chosen_classes(read)
-            if self.hparams["encoder"]:
-                self.embed_as(self.hparams["encoder"], self.hparams["encoder_size"])
-            if skipped := self.source.skipped:
-                name, cause = skipped[0]
-                warnings.warn(f"{self.title}: {len(skipped)} left out, such as {name} ({cause}).", stacklevel=1)
-        source = self.source
-        if stage == "predict":
-            used = self.to_predict = self._needed(source.unlabelled or source.test or source.train, "samples")
-        elif stage == "test":
-            test = self._needed(source.test, "labelled test samples: x_test with y_test, or a test/ folder")
-            used = self.test = self.reviews.apply(test, source.classes, "test")[0]
-        else:
-            used = self._needed(source.train, "labelled training samples")
-            if not hasattr(self, "train"):
-                self._split(used, source.classes)
-        self.classes = self.reviews.classes(source.classes)
-        self._used = used if stage in ("predict", "test") else self.train
+        """Prepare what the command needs, so that bad input is refused before it starts."""
+        self._stage = stage or "fit"
+        _ = self._used, self._stage == "fit" and (self.train_ids, self.trusted, self._place().ranks > 1 and self.groups)
+
+    # The samples.
+
+    @cached_property
+    def _as_read(self) -> Source:
+        source = self.read()
+        if skipped := source.skipped:
+            name, cause = skipped[0]
+            warnings.warn(f"{self.title}: {len(skipped)} left out, such as {name} ({cause}).", stacklevel=1)
+        return source if self.own_val else replace(source, val=None)
+
+    @cached_property
+    def reviews(self) -> Review:
+        return read_review(self.review, self._as_read) if self.review else Review()
+
+    @cached_property
+    def source(self) -> Source:
+        """The chosen classes, before any noise or review."""
+        source = self._as_read
+        if self.chosen_classes is not None:
+            with about(self.title):
+                source = with_classes(source, self.chosen_classes, outsiders=self.noise.open_rate > 0)
+        if self.hparams["encoder"]:
+            self._embed(source.splits, self.hparams["encoder"], self.hparams["encoder_size"])
+        return source
+
+    @cached_property
+    def _training(self) -> TrainingSet:
+        samples = self._needed(self.source.train, "labelled training samples")
+        with about(self.title):
+            made = training_set(
+                samples, self.source.classes, self.noise, self.train_size, self.reviews, self.split_seed
+            )
+        self._selections.append(made.samples)
+        return made
+
+    def _after_review(self, samples: Samples, split: str) -> Samples:
+        self._selections.append(self.reviews.apply(samples, self.source.classes, split)[0])
+        return self._selections[-1]
 
     @property
-    def shape(self) -> list[int]:
-        return self._used.x.shape
+    def decisions(self) -> dict[str, Decision]:
+        return self.reviews.decisions
 
-    def skipped(self) -> dict[str, str]:
-        """All that this process could not use so far, with the cause."""
-        assert self.source
-        splits = (*self.source.splits, self._used)
-        return dict(self.source.skipped) | {name: cause for split in splits for name, cause in split.x.failed.items()}
+    @property
+    def classes(self) -> list[str]:
+        return self.reviews.classes(self.source.classes)
 
-    def level(self) -> float:
-        rows = torch.arange(len(self._used.y))[:: math.ceil(len(self._used.y) / 64)]
-        return float(as_input(self._used.x.take(rows)).square().mean().sqrt())
+    @property
+    def train(self) -> Samples:
+        return self._training.samples
 
-    def decode_as(self, shape: list[int], unless_chosen: bool = False) -> None:
-        if not (unless_chosen and self.size):
-            for samples in self._all_samples():
-                samples.x.decode_as(shape)
+    @property
+    def given(self) -> Tensor:
+        return self.train.y
 
-    def frame(self, whole: bool) -> None:
-        self.whole = whole
-        for samples in self._all_samples():
-            samples.x.frame(whole)
+    @property
+    def reviewed(self) -> Tensor:
+        return self._training.reviewed
 
-    def embed_as(self, encoder: str, size: int | None) -> None:
-        if self.encoder and (self.encoder.name, self.encoder.size) == (encoder, size):
-            return
-        self.encoder = None
-        for samples in self._all_samples():
-            images = samples.x.images if isinstance(samples.x, Embedded) else samples.x
-            if len(images.shape) == 3:
-                size = size or (SMALL_SIDE if min(images.shape[1:]) <= SMALL_SIDE else 2 * SMALL_SIDE)
-                self.encoder = self.encoder or Encoder(encoder, size, self.cache, self._place)
-                samples.x = Embedded(images, self.encoder)
+    @property
+    def truth(self) -> Truth | None:
+        return self._training.truth
 
-    def _all_samples(self) -> list[Samples]:
-        made = (getattr(self, name, None) for name in ("train", "test", "trusted"))
-        return [*(self.source.splits if self.source else ()), *filter(None, made)]
+    @cached_property
+    def val(self) -> Samples | None:
+        """The data's own validation split."""
+        return self.source.val and self._after_review(self.source.val, "val")
+
+    @cached_property
+    def test(self) -> Samples:
+        test = self._needed(self.source.test, "labelled test samples: x_test with y_test, or a test/ folder")
+        return self._after_review(test, "test")
+
+    @property
+    def to_predict(self) -> Samples:
+        return self._needed(self.source.unlabelled or self.source.test or self.source.train, "samples")
+
+    @property
+    def _used(self) -> Samples:
+        """By the running command."""
+        if self._stage in ("test", "predict"):
+            return self.test if self._stage == "test" else self.to_predict
+        return (self._stage == "validate" and self.val) or self.train
 
     def _needed(self, samples: Samples | None, what: str) -> Samples:
         if samples is None or not len(samples.x):
             raise InputError(f"{self.title} has no {what}")
         return samples
 
-    def _with_chosen_classes(self, source: Source) -> Source:
-        if self.chosen_classes is None:
-            return source
-        position: dict[int | str, int] = {number: number for number in range(len(source.classes))}
-        if all(name.isdigit() for name in source.classes):  # a number then means the label, not its rank
-            position = {int(name): number for number, name in enumerate(source.classes)}
-        position |= {name: number for number, name in enumerate(source.classes)}
-        for name in self.chosen_classes:
-            require(name in position, f"{self.title} has no class {name!r}; it has {', '.join(source.classes)}")
-        kept = [position[name] for name in self.chosen_classes]
-        require(len(set(kept)) == len(kept), f"classes names a class twice: {self.chosen_classes}")
-        numbers = torch.full((len(source.classes),), UNKNOWN)
-        numbers[kept] = torch.arange(len(kept))
-        train, test, trusted = (
-            split and split.renumbered(numbers) for split in (source.train, source.test, source.trusted)
-        )
-        return replace(source, classes=[source.classes[n] for n in kept], train=train, test=test, trusted=trusted)
-
-    def _split(self, samples: Samples, classes: list[str]) -> None:
-        count = len(self.reviews.classes(classes))
-        require(count >= 2, f"{self.title} has only one class; training needs at least two")
-        generator = torch.Generator().manual_seed(derive_seed(self.split_seed))
-        if self.train_size:
-            size = len(samples.y)
-            require(self.train_size <= size, f"train_size is {self.train_size}, but {self.title} has {size} samples")
-            samples = samples.select(torch.randperm(size, generator=generator)[: self.train_size].sort().values)
-        samples, stated = self.noise.plant(samples, classes)
-        samples, self.reviewed = self.reviews.apply(samples, classes)
-        stated = None if self.review else stated
-        if samples.true is not None:
-            known = samples.true != UNKNOWN
-            realised = confusion(samples.true[known], samples.y[known], count)
-            self.truth = Truth(samples.true, realised if stated is None else stated)
-        order = torch.randperm(len(samples.y), generator=generator)
-        held_out = round(self.val_share * len(order))
-        require(len(order) - held_out >= 2, f"{self.title} leaves fewer than two samples to train on")
-        self.val_ids, self.train_ids = order[:held_out].sort().values, order[held_out:].sort().values
-        self.train, self.given = samples, samples.y
-        self.trusted = self._trusted(generator) if self.trusted_count else None
-
-    def _trusted(self, generator: torch.Generator) -> Samples:
-        """From the data set's own trusted samples, or else from the training samples with their true labels."""
-        assert self.source
-        if self.source.trusted:
-            samples, _ = self.reviews.apply(self.source.trusted, self.source.classes, "trusted")
-            rows = torch.arange(len(samples.y))
-        elif (true := self.train.true) is not None:
-            samples, rows = replace(self.train, y=true), self.train_ids[true[self.train_ids] != UNKNOWN]
-        else:
-            raise InputError(f"trusted is {self.trusted_count}, but {self.title} has no true labels")
-        require(self.trusted_count <= len(rows), f"trusted is {self.trusted_count}, but {self.title} has {len(rows)}")
-        return samples.select(rows[torch.randperm(len(rows), generator=generator)[: self.trusted_count]])
-
-    @property
-    def info(self) -> Info:
-        rows = self.train_ids[:: math.ceil(len(self.train_ids) * math.prod(self.train.x.shape) / STATISTICS_VALUES)]
-        x = as_input(self.train.x.take(rows))
-        std, mean = torch.std_mean(x, dim=(0, 2, 3) if x.ndim == 4 else 0)
-        std = torch.where(std > 1e-6 * mean.abs(), std, 1)
-        encoder = (self.encoder.name, self.encoder.size) if self.encoder else (None, None)
-        return Info(self.classes, self.train.x.shape, mean.tolist(), std.tolist(), *encoder, self.whole)
+    def skipped(self) -> dict[str, str]:
+        """All that this process could not use so far, with the cause."""
+        splits = (*self.source.splits, *self._selections)
+        return dict(self.source.skipped) | {name: cause for split in splits for name, cause in split.x.failed.items()}
 
     def known_transition(self) -> Tensor:
         if self.truth is None:
             raise InputError(f"{self.title} has no known transition matrix: let it be estimated, or give one")
         return self.truth.transition
+
+    # The split.
+
+    @cached_property
+    def groups(self) -> Tensor:
+        found = find_groups(self.train)
+        return self.trainer.strategy.broadcast(found) if self.trainer else found  # machines may round differently
+
+    @property
+    def val_apart(self) -> bool:
+        return self.val is not None
+
+    @cached_property
+    def val_ids(self) -> Tensor:
+        order = self._training.order
+        if self.val_apart or not round(self.val_share * len(order)):
+            return order[:0]
+        ids = holding_out.whole_groups(order, self.val_share, self.groups, self.given)
+        if not len(ids):
+            warnings.warn(f"{self.title} has no validation split: each group is most of a class.", stacklevel=1)
+        return ids
+
+    @cached_property
+    def train_ids(self) -> Tensor:
+        ids = torch.ones(len(self.given), dtype=torch.bool).index_fill(0, self.val_ids, False).nonzero().squeeze(1)
+        require(len(ids) >= 2, f"{self.title} leaves fewer than two samples to train on")
+        return ids
+
+    @cached_property
+    def trusted(self) -> Samples | None:
+        if not self.trusted_count:
+            return None
+        own = self.source.trusted and self._after_review(self.source.trusted, "trusted")
+        with about(self.title):
+            self._selections.append(trusted_samples(self._training, self.train_ids, own, self.trusted_count))
+        return self._selections[-1]
+
+    @property
+    def _held_out(self) -> tuple[Samples, Tensor]:
+        val = self.val
+        return (val, torch.arange(len(val.y))) if val else (self.train, self.val_ids)
+
+    # What a checkpoint keeps of the data.
 
     def fingerprint(self) -> dict[str, str]:
         return {
@@ -268,23 +284,124 @@ class NoisyData(LightningDataModule, ABC):
             "trusted samples": self.trusted.x.digest() + digest(self.trusted.y) if self.trusted else "",
         }
 
+    def held_out(self) -> dict[str, Any]:
+        samples, rows = self._held_out
+        return {
+            **holding_out.record(samples.x, rows),
+            "apart": self.val_apart,
+            "options": [self.val_share, self.split_seed],
+        }
+
+    def resume(self, origin: Mapping[str, Any]) -> None:
+        held = self._recall(origin)
+        if not held:
+            self.val_ids = holding_out.at_random(self._training.order, self.val_share)
+        elif not held["apart"] and held["options"] == [self.val_share, self.split_seed]:
+            self.val_ids = held["rows"][held["rows"] < len(self.given)].cpu()
+        self._forget("train_ids", "trusted")
+        for part, now in self.fingerprint().items():
+            require(
+                now == origin["fingerprint"][part],
+                f"cannot resume on other data: {self.title} differs from that of the checkpoint in its {part}",
+            )
+
+    def _validation_of(self, origin: Mapping[str, Any]) -> tuple[Samples, Tensor]:
+        """The samples that a finished run held out. Any others may have been trained on."""
+        if held := self._recall(origin):
+            require(self.val_apart or not held["apart"], f"{self.title} lacks the validation split that the run used")
+            samples = self.val or self.train
+            with about(self.title):
+                return samples, holding_out.find_again(samples.x, held)
+        rows, then = holding_out.at_random(self._training.order, self.val_share), origin["fingerprint"]
+        inputs = {text.split()[0] for text in (self.train.x.digest(), then["inputs"])}  # less the encoder's name
+        require(
+            len(inputs) == 1 and digest(rows) == then["validation split"],
+            f"{self.title} may hold out samples that the model was trained on: use the run's own data and options",
+        )
+        return self.train, rows
+
+    def _recall(self, origin: Mapping[str, Any]) -> dict[str, Any]:
+        """The record of a run's split, if it has one. A run that did not use the data's own is read as it was then."""
+        held = origin.get("held_out", {})
+        if self.val_apart and not held.get("apart"):
+            shape = self.shape
+            self.own_val = self.hparams["own_val"] = False
+            self._selections.clear()
+            self._forget(
+                "_as_read", "reviews", "source", "test", "val", "_training", "groups", "val_ids", "train_ids", "trusted"
+            )
+            self.decode_as(shape)
+        return held
+
+    def _forget(self, *names: str) -> None:
+        for name in names:
+            vars(self).pop(name, None)
+
+    # The inputs.
+
+    @property
+    def shape(self) -> list[int]:
+        return self._used.x.shape
+
+    @property
+    def info(self) -> Info:
+        mean, std = describing.statistics(self.train.x, self.train_ids)
+        encoder, size = (self.encoder.name, self.encoder.size) if self.encoder else (None, None)
+        return Info(self.classes, self.train.x.shape, mean, std, encoder, size, self.whole)
+
+    def level(self) -> float:
+        return describing.level(self._used.x)
+
+    def example(self) -> Any:
+        return as_input(self._used.x.take(torch.tensor([0, len(self._used.y) - 1])))
+
+    def decode_as(self, shape: list[int], unless_chosen: bool = False) -> None:
+        if not (unless_chosen and self.size):
+            for samples in (*self.source.splits, *self._selections):
+                samples.x.decode_as(shape)
+
+    def frame(self, whole: bool) -> None:
+        self.whole = whole
+        for samples in (*self.source.splits, *self._selections):
+            samples.x.frame(whole)
+
+    def embed_as(self, encoder: str, size: int | None) -> None:
+        splits = [*self.source.splits, *self._selections]
+        if not self.encoder or (self.encoder.name, self.encoder.size) != (encoder, size):
+            self._embed(splits, encoder, size)
+
+    def _embed(self, splits: list[Samples], encoder: str, size: int | None) -> None:
+        self.encoder = None
+        for samples in splits:
+            images = samples.x.images if isinstance(samples.x, Embedded) else samples.x
+            if len(images.shape) == 3:
+                size = size or (SMALL_SIDE if min(images.shape[1:]) <= SMALL_SIDE else 2 * SMALL_SIDE)
+                self.encoder = self.encoder or Encoder(encoder, size, self.cache, self._place)
+                samples.x = Embedded(images, self.encoder)
+
+    # The loaders.
+
     def steps(self, batch_size: int) -> int:
         return self.train_dataloader().shape(batch_size)[0]
 
     def scan(self, ids: Tensor | None = None) -> ScanLoader:
         return self._scan(self.train, ids)
 
+    def validation(self) -> Iterable[Batch]:
+        return self._scan(*self._held_out)
+
     def train_dataloader(self) -> TrainLoader:
         """Epochs as the attached method plans them. Any other module gets shuffled batches of 128."""
-        module = self.trainer.lightning_module if self.trainer else None
-        plan = getattr(module, "plan", lambda: Plan(128, int(torch.randint(2**31, ()))))
+        plan = self._of_module("plan") or (lambda: Plan(128, int(torch.randint(2**31, ()))))
         x = self.train.x
         shift = x.margin or min(x.shape[1:], default=0) // 28 if self.shift is None else self.shift
         options = shift, self.flip, self.trusted, self.balanced, self.epoch_size
         return TrainLoader(self.train, self.train_ids, plan, self._place(), *options)
 
     def val_dataloader(self) -> ScanLoader | list[ScanLoader]:
-        return self._scan(self.train, self.val_ids) if len(self.val_ids) else []
+        origin = self._stage == "validate" and self._of_module("origin")
+        samples, rows = self._validation_of(origin) if origin else self._held_out
+        return self._scan(samples, rows) if len(rows) else []
 
     def test_dataloader(self) -> ScanLoader:
         return self._scan(self.test)
@@ -296,11 +413,12 @@ class NoisyData(LightningDataModule, ABC):
         return batch  # the loaders make it there
 
     def _scan(self, samples: Samples, ids: Tensor | None = None) -> ScanLoader:
-        # A CPU is fastest on batches that stay in its cache, a GPU on large ones.
-        values = 2**18 if self._place().device.type == "cpu" else 2**23
-        batch_size = min(4096, max(16, values // math.prod(samples.x.shape)))
-        ids = torch.arange(len(samples.y)) if ids is None else ids.cpu()
-        return ScanLoader(samples, ids, batch_size, self._place())
+        ids, place = torch.arange(len(samples.y)) if ids is None else ids.cpu(), self._place()
+        return ScanLoader(samples, ids, self.batch_size or scan_size(samples.x.shape, place.device), place)
+
+    def _of_module(self, name: str) -> Any:
+        """What a method says of itself. Another LightningModule says nothing."""
+        return getattr(self.trainer and self.trainer.lightning_module, name, None)
 
     def _place(self) -> Place:
         if self.trainer is None:

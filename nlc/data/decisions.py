@@ -58,11 +58,14 @@ def sample_id(samples: Samples, row: int, split: str) -> str:
 
 
 class Catalogue:
-    """The training and test samples of a data set, by id."""
+    """The labelled samples of a data set, by id."""
 
-    def __init__(self, classes: list[str], train: Samples | None, test: Samples | None) -> None:
+    def __init__(
+        self, classes: list[str], train: Samples | None, test: Samples | None, val: Samples | None = None
+    ) -> None:
         self.classes = classes
-        self.splits = {split: samples for split, samples in (("train", train), ("test", test)) if samples}
+        splits = {"train": train, "test": test, "val": val}
+        self.splits = {split: samples for split, samples in splits.items() if samples}
         self.places = {
             sample_id(samples, row, split): (split, row)
             for split, samples in self.splits.items()

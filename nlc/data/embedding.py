@@ -111,5 +111,8 @@ class Embedded(Inputs):
     def pictures(self, rows: Tensor) -> list[Image.Image | None]:
         return self.images.pictures(rows)
 
+    def show(self, row: int, side: int | None = None) -> Image.Image | str | dict[str, object] | None:
+        return self.images.show(row, side)
+
     def digest(self) -> str:
         return f"{self.images.digest()} {self.encoder.name} {self.encoder.size}"

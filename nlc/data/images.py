@@ -10,7 +10,7 @@ from PIL import Image
 from nlc.data.base import NoisyData
 from nlc.data.decoding import Thumbnails
 from nlc.data.files import Files
-from nlc.data.labels import class_names, class_numbers
+from nlc.data.labels import class_names, class_numbers, group_numbers
 from nlc.data.listing import Entry, from_csv, from_folders
 from nlc.data.samples import Samples, Source
 from nlc.errors import reading, require
@@ -48,29 +48,29 @@ class Images(NoisyData):
         require(entries, f"{self.path} has no readable images{first_cause}")
         side = self.size or _usual_side(root, entries)
         labelled = [entry for entry in entries if entry.label]
-        # The data's own noisy split chooses the checkpoint, so val/ is the test split, or else joins train/.
-        val_as = "train" if any(entry.split == "test" for entry in labelled) else "test"
-        splits: dict[str, list[Entry]] = {"train": [], "test": [], "trusted": []}
+        # Without test/, val/ is what results are reported on, and so must not choose the checkpoint.
+        val_as = ("val" if self.own_val else "train") if any(entry.split == "test" for entry in labelled) else "test"
+        splits: dict[str, list[Entry]] = {"train": [], "val": [], "test": [], "trusted": []}
         for entry in labelled:
             splits[val_as if entry.split == "val" else entry.split].append(entry)
         classes = class_names(np.array([entry.label for entry in splits["train"] or labelled]))
         known = set(classes)
-        for name, label, _ in (*splits["test"], *splits["trusted"]):
+        for name, label, *_ in (*splits["val"], *splits["test"], *splits["trusted"]):
             require(label in known, f"{self.path}: no training image has the label {label!r} of {name}")
 
         def samples(chosen: list[Entry]) -> Samples | None:
-            names, labels = [entry.name for entry in chosen], np.array([entry.label for entry in chosen])
-            numbers = class_numbers(labels, classes, "the labels", listed=True) if chosen else None
-            return (
-                None if numbers is None else Samples(Files(root, names, [3, side, side], small), numbers, names=names)
-            )
+            if not chosen:
+                return None
+            names, labels, _, groups = map(list, zip(*chosen, strict=True))
+            numbers = class_numbers(np.array(labels), classes, "the labels", listed=True)
+            grouped = group_numbers(np.array(groups), "group") if any(groups) else None
+            return Samples(Files(root, names, [3, side, side], small), numbers, names=names, groups=grouped)
 
         names = [entry.name for entry in entries]
         everything = Samples.without_labels(Files(root, names, [3, side, side], small), names)
         skipped = [*bad.items(), *((entry.name, "no label") for entry in entries if labelled and not entry.label)]
-        return Source(
-            classes, samples(splits["train"]), samples(splits["test"]), everything, samples(splits["trusted"]), skipped
-        )
+        train, val, test, trusted = map(samples, splits.values())
+        return Source(classes, train, test, everything, trusted, skipped, val)
 
 
 def _usual_side(root: Path, entries: list[Entry]) -> int:

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from nlc.errors import InputError, require
 
+MISSING = ["", "nan", "None", "<NA>"]
 MAX_CLASSES = 25_000  # above ImageNet-21k; a C × C matrix of more would not fit in memory
 
 
@@ -15,7 +16,7 @@ def label_column(values: np.ndarray, key: str) -> np.ndarray:
     require(values.ndim == 1, f"{key} has shape {values.shape}, but should hold one label a sample, not one-hot rows")
     if values.dtype.kind in "USO":
         names = np.char.strip(values.astype(str))
-        _refuse(names, np.isin(names, ["", "nan", "None", "<NA>"]), key, "stands for a missing one")
+        _refuse(names, np.isin(names, MISSING), key, "stands for a missing one")
         return names
     require(values.dtype.kind in "biuf", f"{key} holds {values.dtype}, not whole numbers or names")
     _refuse(values, ~np.isfinite(values) | (values != np.floor(values)), key, "is not a whole number")
@@ -41,6 +42,15 @@ def class_numbers(labels: np.ndarray, classes: list[str], key: str, listed: bool
     cause = "is not in classes" if listed else "is out of range: no training sample has it, and classes is not given"
     _refuse(labels, numbers < 0, key, cause)
     return torch.from_numpy(numbers)
+
+
+def group_numbers(values: np.ndarray, key: str) -> Tensor:
+    """Equal numbers for equal names or numbers. A sample without one, or with -1, is a group of its own."""
+    require(values.size == len(values), f"{key} has shape {values.shape}, but should hold one group a sample")
+    names = np.char.strip(values.ravel().astype(str))
+    numbers = np.unique(names, return_inverse=True)[1]
+    alone = np.isin(names, [*MISSING, "-1", "-1.0"])
+    return torch.from_numpy(np.where(alone, len(names) + np.arange(len(names)), numbers))
 
 
 def _refuse(values: np.ndarray, bad: np.ndarray, key: str, cause: str) -> None:

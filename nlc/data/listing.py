@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +36,7 @@ SPLITS = {
 COLUMNS = {
     "label": ("label", "labels", "class", "classname", "category", "given", "target"),
     "split": ("split", "set", "subset", "isvalid"),
+    "group": ("group", "groups", "groupid"),
 }
 IS_VALID = {"true": "val", "false": "train"}  # the column of fastai's data sets
 MISSING = re.compile(r"NA|N/A|n/a|[Nn]a[Nn]|NULL|null|None|<NA>|-1([.,]0+)?|#[A-Z/0]+[!?]?")
@@ -45,6 +46,7 @@ class Entry(NamedTuple):
     name: str  # the path below the root
     label: str  # empty if there is none
     split: str = "train"
+    group: str = ""
 
 
 def _is_image(name: str) -> bool:
@@ -53,12 +55,28 @@ def _is_image(name: str) -> bool:
 
 def image_names(folder: Path) -> Iterator[str]:
     """The image files below a folder, in a fixed order. Hidden files and folders are passed over."""
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        for name in sorted(files):
-            if _is_image(name) and not name.startswith("."):
-                yield prefix + name
+    for parts, files in sorted(_folders(folder)):
+        prefix = "".join(f"{part}/" for part in parts)
+        yield from (prefix + name for name in sorted(files) if _is_image(name) and not name.startswith("."))
+
+
+def _folders(root: Path) -> Iterator[tuple[tuple[str, ...], list[str]]]:
+    """Each folder once, with its files, under the path that has the fewest links. A link upwards is not followed."""
+    seen: set[Path] = set()
+    starts = deque([root])
+    while starts:
+        start = starts.popleft()
+        if start != root and any(above.resolve().is_relative_to(start.resolve()) for above in start.absolute().parents):
+            continue
+        for name, folders, files in os.walk(start):
+            parent = Path(name)
+            if (real := parent.resolve()) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+            starts.extend(parent / name for name in folders if (parent / name).is_symlink())
+            yield parent.relative_to(root).parts, files
 
 
 def from_folders(root: Path) -> list[Entry]:
@@ -84,11 +102,16 @@ def from_csv(path: Path) -> list[Entry]:
         columns, rows = _columns(read_rows(path))
         entries: dict[str, Entry] = {}
         for row in rows:
-            name, label, split = (row[columns[key]] if key in columns else "" for key in Entry._fields)
+            name, label, split, group = (row[columns[key]] if key in columns else "" for key in Entry._fields)
             require(name, f"the row {row} has no path")
             split = IS_VALID.get(split.lower(), split.lower())
             require(split in SPLITS, f"the split of {name} is {split!r}, not train, val, test or trusted")
-            entry = Entry(posixpath.normpath(name.replace("\\", "/")), _label(label), SPLITS[split])
+            entry = Entry(
+                posixpath.normpath(name.replace("\\", "/")),
+                _label(label),
+                SPLITS[split],
+                "" if MISSING.fullmatch(group) else group,
+            )
             require(entries.setdefault(entry.name, entry) == entry, f"{name} is listed twice, with different values")
     return _one_spelling(list(entries.values()))
 
@@ -114,7 +137,7 @@ def _columns(rows: list[list[str]]) -> tuple[dict[str, int], list[list[str]]]:
     headed = [n for n, row in enumerate(above) if set(row) & {*COLUMNS["label"], *COLUMNS["split"]}]
     start = headed[-1] + 1 if headed else first
     header, body, columns = above[start - 1] if start else [], rows[start:], {"name": name_column}
-    for key in ("label", "split"):
+    for key in COLUMNS:
         if named := [n for n, cell in enumerate(header) if cell in COLUMNS[key]]:
             require(len(named) == 1, f"several columns could be the {key}: {rows[start - 1]}")
             columns[key] = named[0]
@@ -127,6 +150,8 @@ def _columns(rows: list[list[str]]) -> tuple[dict[str, int], list[list[str]]]:
             cut_off = n > columns.get("label", n) and not any(header[n:])
             require(not cut_off, "a row has more cells than the header: put quotes around a label that holds a comma")
             del others[n]  # such as the index that pandas writes
+    if "label" not in columns and "group" in columns and not others:  # the only column that can hold them
+        columns["label"] = columns.pop("group")
     if "label" not in columns and others:
         require(len(others) == 1, "it does not say which column holds the labels: head it 'label'")
         (columns["label"],) = others

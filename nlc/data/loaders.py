@@ -101,6 +101,12 @@ def _balanced(pool: Tensor, labels: Tensor, count: int, generator: torch.Generat
     return columns.gather(1, torch.rand(columns.shape, generator=generator).argsort(1)).flatten()[:count]
 
 
+def scan_size(shape: list[int], device: torch.device) -> int:
+    """A CPU is fastest on batches that stay in its cache, a GPU on large ones."""
+    values = 2**18 if device.type == "cpu" else 2**23
+    return min(4096, max(16, values // math.prod(shape)))
+
+
 @dataclass
 class ScanLoader:
     """Each sample exactly once over all ranks, in the same number of batches on each."""
@@ -114,6 +120,8 @@ class ScanLoader:
         return math.ceil(len(self.ids) / (self.batch_size * self.place.ranks))
 
     def __iter__(self) -> Iterator[Batch]:
+        if not len(self.ids):
+            return
         device, rank, ranks = self.place
         ids, labels = (
             column.to(device).tensor_split(len(self) * ranks)[rank::ranks]

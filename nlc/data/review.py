@@ -60,7 +60,9 @@ class Review:
 
 def read_review(path: str | Path, source: Source | Catalogue) -> Review:
     """The review in this file, of a data set as it was read."""
-    catalogue = source if isinstance(source, Catalogue) else Catalogue(source.classes, source.train, source.test)
+    catalogue = (
+        source if isinstance(source, Catalogue) else Catalogue(source.classes, source.train, source.test, source.val)
+    )
     with reading(path, "a CSV file of decisions"):
         review = review_of(read_decisions(path), catalogue)
     if gone := review.gone:

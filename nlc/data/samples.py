@@ -69,13 +69,18 @@ class Inputs:
             images = (images * 255 / images.max().clamp_min(1e-12)).byte()
         return [Image.fromarray(image.squeeze(2).numpy()) for image in images]
 
+    def show(self, row: int, side: int | None = None) -> Image.Image | str | dict[str, object] | None:
+        """One sample, whole, for a person to judge: an image, a text, a row of a table, or nothing."""
+        return self.pictures(torch.tensor([row]))[0]
+
     def digest(self) -> str:
-        return digest(self.array)
+        return digest(self.array.float() if self.array.dtype == torch.float64 else self.array)
 
     def keys(self, rows: Tensor) -> list[bytes]:
         """A digest of the content of each of these inputs."""
-        layout = repr((self.shape, self.array.dtype)).encode()
-        return [hashlib.sha256(layout + row.tobytes()).digest() for row in self.take(rows).numpy()]
+        inputs = self.take(rows).double() if len(self.shape) == 1 else self.take(rows)
+        layout = repr((self.shape, inputs.dtype)).encode()
+        return [hashlib.sha256(layout + row.tobytes()).digest() for row in inputs.numpy()]
 
     def has_failed(self, row: int) -> bool:
         return False
@@ -89,6 +94,7 @@ class Samples:
     y: Tensor
     true: Tensor | None = None
     names: list[int] | list[str] = field(default_factory=list)  # the user's ids; row numbers if empty
+    groups: Tensor | None = None  # equal numbers for the samples that the user says belong together
 
     @classmethod
     def without_labels(cls, x: Inputs, names: list[str] | None = None) -> "Samples":
@@ -98,15 +104,17 @@ class Samples:
         return self.names[position] if self.names else position
 
     def select(self, rows: Tensor) -> "Samples":
-        true = None if self.true is None else self.true[rows]
+        true, groups = (None if column is None else column[rows] for column in (self.true, self.groups))
         names: list = [self.name(row) for row in rows.tolist()]
-        return Samples(self.x.select(rows), self.y[rows], true, names)
+        return replace(self, x=self.x.select(rows), y=self.y[rows], true=true, names=names, groups=groups)
 
     def renumbered(self, numbers: Tensor) -> "Samples":
-        """Map each label through `numbers`, and drop the samples whose label becomes `UNKNOWN`."""
-        true = None if self.true is None else numbers[self.true]
-        mapped = replace(self, y=numbers[self.y], true=true)
-        return mapped.select((mapped.y != UNKNOWN).nonzero().squeeze(1))
+        """Map each label through `numbers`."""
+        numbers = F.pad(numbers, (0, 1), value=UNKNOWN)  # which, as an index, names the last
+        return replace(self, y=numbers[self.y], true=None if self.true is None else numbers[self.true])
+
+    def labelled(self) -> "Samples":
+        return self.select((self.y != UNKNOWN).nonzero().squeeze(1))
 
 
 @dataclass(frozen=True)
@@ -119,16 +127,17 @@ class Source:
     unlabelled: Samples | None = None
     trusted: Samples | None = None  # further samples whose labels are known to be true
     skipped: list[tuple[str, str]] = field(default_factory=list)  # what could not be used, and why
+    val: Samples | None = None  # its own validation split
 
     @property
     def splits(self) -> list[Samples]:
-        return [split for split in (self.train, self.test, self.unlabelled, self.trusted) if split]
+        return [split for split in (self.train, self.val, self.test, self.unlabelled, self.trusted) if split]
 
 
 def as_input(stored: Tensor) -> Tensor:
     """A stored batch as the network gets it: floats, and images as (B, C, H, W) in channels-last memory."""
     if stored.ndim == 2:
-        return stored.float()
+        return stored if stored.dtype == torch.float64 else stored.float()
     return (stored / 255 if stored.dtype == torch.uint8 else stored.float()).permute(0, 3, 1, 2)
 
 

@@ -82,6 +82,11 @@ class Classifier(LightningModule):
         return (self.matrix if assumed is None else assumed).detach().clone()
 
     @property
+    def origin(self) -> dict[str, Any]:
+        """The data, its split and the Trainer of the fit. It is empty before one."""
+        return self._origin
+
+    @property
     def data(self) -> Data:
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
@@ -134,12 +139,6 @@ class Classifier(LightningModule):
     def on_validation_start(self) -> None:
         self._prepare_evaluation(labelled=True)
         require(self.data.classes == self.info.classes, "validation needs data with the classes of the checkpoint")
-        if self.trainer.state.fn == "validate":
-            now, then = self.data.fingerprint(), self._origin["fingerprint"]
-            require(
-                now["inputs"] != then["inputs"] or now["validation split"] == then["validation split"],
-                "this validation split holds samples that the model was trained on: use its val_share and split_seed",
-            )
         ranks.follow_first(self.buffers())  # each rank has its own BatchNorm statistics of the last step
 
     def on_test_start(self) -> None:
@@ -196,7 +195,7 @@ class Classifier(LightningModule):
 
     def validated(self, ids: Tensor, given: Tensor, logits: Tensor) -> float:
         """Report the likelihood of the noisy validation labels, and return it."""
-        loss = self.validation_loss(logits, given)
+        loss = (self.counted_loss if self.data.val_apart else self.validation_loss)(logits, given)
         results = {"val/loss": float(loss), "val/acc": float(self.accuracy(logits, given))}
         self.record(results)
         if self.trainer.state.fn == "validate":
@@ -211,6 +210,10 @@ class Classifier(LightningModule):
         """
         if (transition := self.assumed_transition()) is not None:
             return forward_loss(logits, given, transition)
+        return self.counted_loss(logits, given)
+
+    def counted_loss(self, logits: Tensor, given: Tensor) -> Tensor:
+        """The validation loss for labels whose noise is not known."""
         sharpened, counted = explain(logits, given)
         return forward_loss(sharpened, given, counted) + 1 - self.accuracy(logits, given)
 

@@ -125,7 +125,7 @@ class Relabel(Method):
             self.estimated.fill_(True)
 
     def _left_out(self, ids: Tensor) -> Tensor:
-        x = self.scan(lambda x: (x - self.network.mean) / self.network.std, ids)
+        x = self.scan(self.network.standardized, ids)
         groups = copy_groups(x.cpu()).to(self.device)
         logits, matrix = left_out_logits(x, self.data.given[ids].to(self.device), len(self.matrix), groups)
         self.matrix.copy_(matrix)

@@ -122,6 +122,7 @@ class Staged(Classifier, ABC):
             "trainer": checkpoints.describe_trainer(trainer),
             "seed_everything": int(os.environ.get("PL_GLOBAL_SEED", 0)),
             "fingerprint": data.fingerprint(),
+            "held_out": data.held_out(),
         }
         if not hasattr(self, "network"):
             torch.manual_seed(self.progress.seed)
@@ -132,9 +133,13 @@ class Staged(Classifier, ABC):
         )
         if not self.training:
             self.train()
-        self._stages = limits.fit_into(self.stages(), trainer, lambda s: data.steps(s.batch_size or self.batch_size))
+        self._plan_stages()
         self._max_epochs, self._max_steps, self._resumed = trainer.max_epochs, trainer.max_steps, False
         self.stage_name = self.stage.name
+
+    def _plan_stages(self) -> None:
+        steps = self.data.steps
+        self._stages = limits.fit_into(self.stages(), self.trainer, lambda s: steps(s.batch_size or self.batch_size))
 
     def on_fit_start(self) -> None:
         self.data.frame(self.info.whole)
@@ -185,7 +190,7 @@ class Staged(Classifier, ABC):
     def validated(self, ids: Tensor, given: Tensor, logits: Tensor) -> float:
         loss = super().validated(ids, given, logits)
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking and logits.isfinite().all():
-            self.interim = self._judged(ids, logits, given)
+            self.interim = None if self.data.val_apart else self._judged(ids, logits, given)
             self.progress.observe(loss, self, self.tolerance)
         return loss
 
@@ -210,8 +215,9 @@ class Staged(Classifier, ABC):
             self.record({"train/loss": float(losses.mean())})
         ending = self._out_of_steps or progress.stage_epochs + 1 >= self.stage.epochs
         if ending and progress.chosen and "val/loss" not in self._row:  # or this epoch could never be chosen
-            ids = self.data.val_ids
-            self.validated(ids, self.data.given[ids].to(self.device), self.scan(ids=ids))
+            with self.evaluating():
+                evaluated = [(batch.ids, batch.y, self(batch.x)) for batch in self.data.validation()]
+            self.validated(*ranks.collect(evaluated))
         self.record({"stage": progress.stage, "lr": self.trainer.optimizers[0].param_groups[0]["lr"]})
         progress.history.append({"epoch": progress.epochs + 1, **self._row, "stage": self.stage.name})
         self._losses, self._row, self.interim = [], {}, None
@@ -289,11 +295,10 @@ class Staged(Classifier, ABC):
                 checkpoint["state_dict"] = saved["progress"]["chosen"] or checkpoint["state_dict"]
             return
         require("progress" in saved, "this checkpoint holds only weights: resume from last.ckpt")
-        for part, digest in origin["fingerprint"].items():
-            require(
-                digest == saved["origin"]["fingerprint"][part],
-                f"cannot resume on other data: {self.data.title} differs from that of the checkpoint in its {part}",
-            )
+        self.data.resume(saved["origin"])
+        origin |= {"fingerprint": self.data.fingerprint(), "held_out": self.data.held_out()}
+        origin["data"] = checkpoints.describe(self.data)
+        self._plan_stages()
         self.progress, self._origin, self._resumed = Progress(**saved["progress"]), origin, True
         self.samples.update(saved["samples"])
 

@@ -36,3 +36,14 @@ def corrupt_by_instance(x: Tensor, labels: Tensor, count: int, rate: float, gene
         scores[:, label] = -torch.inf
         noisy[members] = torch.multinomial(scores.softmax(1), 1, generator=generator).squeeze(1)
     return noisy
+
+
+def long_tail(labels: Tensor, count: int, ratio: float, generator: torch.Generator) -> Tensor:
+    """The rows to keep so that class sizes fall exponentially, to 1 / `ratio` of the first (Cui et al. 2019).
+
+    The first class gets the most samples for which every class has enough, and none is left empty.
+    """
+    sizes, shares = labels.bincount(minlength=count), ratio ** -torch.linspace(0, 1, count, dtype=torch.float64)
+    wanted = ((sizes / shares)[sizes > 0].min() * shares + 1e-6).long().clamp_min(1)
+    order = torch.randperm(len(labels), generator=generator)
+    return torch.cat([order[labels[order] == label][: wanted[label]] for label in range(count)]).sort().values
