@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from nlc.errors import require_one_of
@@ -12,10 +13,36 @@ from nlc.errors import require_one_of
 View = Literal["weak", "strong", "harsh"]  # the data's shifts and flips; also RandAugment; also a cut-out square
 
 
+class Fields(dict[Any, Tensor]):
+    """The inputs of a batch that has several, such as tokens and their mask. They are cut and joined like one."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice | Tensor):
+            return Fields({name: part[key] for name, part in self.items()})
+        return super().__getitem__(key)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        if function is not torch.cat or args[1:] or kwargs:
+            return NotImplemented
+        return cls({name: torch.cat([fields[name] for fields in args[0]]) for name in args[0][0]})
+
+    @property
+    def device(self) -> torch.device:
+        return next(iter(self.values())).device
+
+    def to(self, device: torch.device | str, **options: Any) -> "Fields":
+        return Fields({name: part.to(device, **options) for name, part in self.items()})
+
+    def as_given(self) -> dict[str, Tensor] | tuple[Tensor, ...]:
+        """As the user's collate_fn made them."""
+        return tuple(self.values()) if 0 in self else dict(self)
+
+
 class Batch(NamedTuple):
     """Samples with their given labels. True labels enter only the batches of the test split."""
 
-    x: Tensor  # float images (B, C, H, W), in [0, 1] if they were bytes, or feature vectors (B, d)
+    x: Tensor  # float images (B, C, H, W), in [0, 1] if they were bytes, feature vectors (B, d), or the user's own
     y: Tensor
     ids: Tensor  # positions in the split; training samples and those held out from them share one numbering
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 import nlc
-from nlc.data import groups, holding_out
+from nlc.data import files, holding_out
 from nlc.data.samples import Inputs
 from tests.helpers import blobs, cli, refusal, summary, trainer
 
@@ -64,7 +64,7 @@ def test_one_group_is_held_out_if_all_are_larger_than_the_share():
 
 @pytest.mark.parametrize("most_decoded", [1000, 0])
 def test_copied_files_and_the_group_column(most_decoded, monkeypatch):
-    monkeypatch.setattr(groups, "MOST_DECODED", most_decoded)
+    monkeypatch.setattr(files, "MOST_SKETCHED", most_decoded)
     photos("set", 30)
     Path("set/b/01.png").write_bytes(Path("set/a/00.png").read_bytes())
     lines = [f"{'ab'[n % 2]}/{n:02}.png,{'ab'[n % 2]},{'burst' if n in (1, 2) else ''}" for n in range(30)]

@@ -7,6 +7,8 @@ from nlc.data.clothing import Clothing1M
 from nlc.data.digits import Digits
 from nlc.data.fashion import FashionMNIST, FashionMNIST03, FashionMNIST06
 from nlc.data.images import Images
+from nlc.data.own import adapt as adapt
+from nlc.data.own import from_dataset
 
 __all__ = [
     "CIFAR10",
@@ -19,4 +21,5 @@ __all__ = [
     "FashionMNIST06",
     "Images",
     "NoisyData",
+    "from_dataset",
 ]

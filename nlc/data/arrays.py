@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from nlc.data.base import NoisyData
-from nlc.data.labels import class_names, class_numbers, group_numbers, label_column
-from nlc.data.samples import UNKNOWN, Inputs, Samples, Source
+from nlc.data.labels import class_names, class_numbers, group_numbers, label_column, true_numbers
+from nlc.data.samples import Inputs, Samples, Source
 from nlc.errors import InputError, reading, require
 
 # Each of our keys, with the T-Revision report's spellings. Letter case does not matter.
@@ -89,9 +89,7 @@ def _source(stored: Mapping[str, Any], own_val: bool) -> Source:
             f"{theirs[key]} has {len(np.atleast_1d(column))} labels, but {theirs[OWNERS[key]]} has {count} samples",
         )
     groups = group_numbers(columns.pop("group_train"), theirs["group_train"]) if "group_train" in columns else None
-    no_class = np.isin(np.ravel(columns.get("y_train_true", [])).astype(str), ["-1", "-1.0", ""])
-    if no_class.any():
-        columns["y_train_true"] = columns["y_train_true"][~no_class]
+    truth = columns.pop("y_train_true", None)
     labels = {key: label_column(column, theirs[key]) for key, column in columns.items()}
 
     listed = "classes" in arrays
@@ -102,8 +100,7 @@ def _source(stored: Mapping[str, Any], own_val: bool) -> Source:
     )
     require(len(set(classes)) == len(classes), "classes holds a name twice")
     y = {key: class_numbers(column, classes, theirs[key], listed) for key, column in labels.items()}
-    if (true := y.get("y_train_true")) is not None:
-        true = torch.full((len(no_class),), UNKNOWN).masked_scatter(torch.from_numpy(~no_class), true)
+    true = None if truth is None else true_numbers(truth, classes, theirs["y_train_true"], listed)
 
     train = Samples(inputs.pop("x_train"), y["y_train"], true, groups=groups) if "y_train" in y else None
     val, test, trusted = (

@@ -22,7 +22,7 @@ from nlc.data.loaders import Place, ScanLoader, TrainLoader, scan_size
 from nlc.data.planting import NAMES, Noise
 from nlc.data.preparing import TrainingSet, Truth, training_set, trusted_samples, with_classes
 from nlc.data.review import Review, read_review
-from nlc.data.samples import Samples, Source, as_input, digest
+from nlc.data.samples import Samples, Source, digest
 from nlc.errors import InputError, about, require
 from nlc.protocol import Batch, Info, Plan
 
@@ -63,6 +63,7 @@ class NoisyData(LightningDataModule, ABC):
     default_classes: tuple[int, ...] | None = None
     default_noise: tuple[str, float] | None = None
     whole = True  # whether image files are resized whole, or else cut to their middle
+    prepared = False  # whether the inputs come from the user's own pipeline
     batch_size: int | None = None
     origin_of: LightningDataModule | None = None  # the user's DataModule, if this one stands in for it
 
@@ -89,7 +90,7 @@ class NoisyData(LightningDataModule, ABC):
         own_val: bool = True,
     ) -> None:
         super().__init__()
-        self.save_hyperparameters(ignore=["arrays"], logger=False)
+        self.save_hyperparameters(ignore=["arrays", "own"], logger=False)
         for name in self.hparams.keys() & PATH_OPTIONS:
             self.hparams[name] = self.hparams[name] and Path(self.hparams[name]).expanduser().absolute()
         require(0 <= val_share < 1, f"val_share is a share from 0 to below 1, not {val_share}")
@@ -205,6 +206,10 @@ class NoisyData(LightningDataModule, ABC):
     def test(self) -> Samples:
         test = self._needed(self.source.test, "labelled test samples: x_test with y_test, or a test/ folder")
         return self._after_review(test, "test")
+
+    @property
+    def has_test(self) -> bool:
+        return self.source.test is not None
 
     @property
     def to_predict(self) -> Samples:
@@ -326,12 +331,14 @@ class NoisyData(LightningDataModule, ABC):
         if self.val_apart and not held.get("apart"):
             shape = self.shape
             self.own_val = self.hparams["own_val"] = False
-            self._selections.clear()
-            self._forget(
-                "_as_read", "reviews", "source", "test", "val", "_training", "groups", "val_ids", "train_ids", "trusted"
-            )
+            self._read_again()
             self.decode_as(shape)
         return held
+
+    def _read_again(self) -> None:
+        self._selections.clear()
+        self._forget("_as_read", "reviews", "source", "_training", "val", "test")
+        self._forget("groups", "val_ids", "train_ids", "trusted")
 
     def _forget(self, *names: str) -> None:
         for name in names:
@@ -347,13 +354,15 @@ class NoisyData(LightningDataModule, ABC):
     def info(self) -> Info:
         mean, std = describing.statistics(self.train.x, self.train_ids)
         encoder, size = (self.encoder.name, self.encoder.size) if self.encoder else (None, None)
-        return Info(self.classes, self.train.x.shape, mean, std, encoder, size, self.whole)
+        return Info(
+            self.classes, self.train.x.shape, mean, std, encoder, size, self.whole, self.prepared and not encoder
+        )
 
     def level(self) -> float:
         return describing.level(self._used.x)
 
     def example(self) -> Any:
-        return as_input(self._used.x.take(torch.tensor([0, len(self._used.y) - 1])))
+        return self._used.x.example()
 
     def decode_as(self, shape: list[int], unless_chosen: bool = False) -> None:
         if not (unless_chosen and self.size):
@@ -414,7 +423,7 @@ class NoisyData(LightningDataModule, ABC):
 
     def _scan(self, samples: Samples, ids: Tensor | None = None) -> ScanLoader:
         ids, place = torch.arange(len(samples.y)) if ids is None else ids.cpu(), self._place()
-        return ScanLoader(samples, ids, self.batch_size or scan_size(samples.x.shape, place.device), place)
+        return ScanLoader(samples, ids, samples.x.batch_size or scan_size(samples.x.shape, place.device), place)
 
     def _of_module(self, name: str) -> Any:
         """What a method says of itself. Another LightningModule says nothing."""

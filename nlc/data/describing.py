@@ -13,6 +13,8 @@ VALUES = 2**20  # held at once
 
 def statistics(x: Inputs, rows: Tensor) -> tuple[list[float], list[float]]:
     """The mean and deviation of each channel or feature. One that is constant is not scaled up."""
+    if not x.shape:
+        return [], []
     if len(x.shape) == 1:
         std, mean = _of_columns(x, rows)
     else:

@@ -54,7 +54,7 @@ class Encoder:
         return torch.cat([parts[number] for number in range(len(chunks))])
 
     def _chunk(self, images: Inputs, rows: Tensor, cache: Cache, bar: tqdm) -> Tensor:
-        keys = dict(zip(rows.tolist(), images.keys(rows), strict=True))
+        keys = dict(zip(rows.tolist(), images.cache_keys(rows), strict=True))
         found = cache.get(list(keys.values()))
         missing = torch.tensor([row for row, key in keys.items() if key not in found])
         bar.update(len(rows) - len(missing))

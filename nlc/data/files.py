@@ -1,7 +1,9 @@
 """Image files as inputs: decoded by worker threads, a few batches ahead of the training step."""
 
 import hashlib
+import os
 import warnings
+import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +15,7 @@ from PIL import Image
 from torch import Tensor
 
 from nlc.data.decoding import WORKERS, Thumbnails, content_keys, decode, upright
-from nlc.data.samples import Inputs
+from nlc.data.samples import MOST_SKETCHED, Inputs
 from nlc.errors import FileError, require
 
 CACHE_BYTES = 2**31  # a split that is no larger once decoded stays in memory
@@ -21,6 +23,7 @@ ZOOM_FROM = 128  # from this side on, cropping is the usual "resize to 256, crop
 PICTURE = 448  # the longer side of a picture for people, at most
 MOST_FAILED = 0.001  # more unreadable files than this share mean a broken copy or a lost disk
 CHUNK = 16  # images in one task of a worker
+TAIL = 1024  # bytes at the end of a file, which with its size tell nearly all files apart
 
 
 class Files(Inputs):
@@ -87,6 +90,19 @@ class Files(Inputs):
     def keys(self, rows: Tensor) -> list[bytes]:
         return content_keys(self.root, self._named(rows))
 
+    def copies(self, labels: Tensor) -> Tensor:
+        if len(self) <= MOST_SKETCHED:
+            return super().copies(labels)
+        # Only files that end alike are read whole, and none is decoded.
+        ends = torch.from_numpy(np.fromiter((_ending(self.root / name) for name in self.names), np.int64, len(self)))
+        _, kinds, counts = ends.unique(return_inverse=True, return_counts=True)
+        numbers = torch.arange(len(self))
+        firsts: dict[bytes, int] = {}
+        for rows in ((counts[kinds] > 1) & (ends >= 0)).nonzero().squeeze(1).split(4096):
+            found = [firsts.setdefault(key, row) for key, row in zip(self.keys(rows), rows.tolist(), strict=True)]
+            numbers[rows] = torch.tensor(found, dtype=torch.long)
+        return numbers.unique(return_inverse=True)[1]
+
     def has_failed(self, row: int) -> bool:
         return self.names[row] in self.failed
 
@@ -131,3 +147,13 @@ class Files(Inputs):
             warnings.warn(f"{error}; it counts as a black image", stacklevel=1)
             channels, height, width = self._decoded
             return np.zeros((height, width, channels), dtype=np.uint8)
+
+
+def _ending(path: Path) -> int:
+    try:
+        with path.open("rb", buffering=0) as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - TAIL))
+            return size % 2**31 << 32 | zlib.crc32(file.read())
+    except OSError:  # decoding will fail too, and list it
+        return -1

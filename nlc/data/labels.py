@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nlc.data.samples import UNKNOWN
 from nlc.errors import InputError, require
 
 MISSING = ["", "nan", "None", "<NA>"]
@@ -42,6 +43,13 @@ def class_numbers(labels: np.ndarray, classes: list[str], key: str, listed: bool
     cause = "is not in classes" if listed else "is out of range: no training sample has it, and classes is not given"
     _refuse(labels, numbers < 0, key, cause)
     return torch.from_numpy(numbers)
+
+
+def true_numbers(values: np.ndarray, classes: list[str], key: str, listed: bool) -> Tensor:
+    """The same for true labels, where -1 or an empty name stands for a sample that belongs to no class."""
+    known = ~np.isin(values.astype(str), ["-1", "-1.0", ""]).reshape(len(values), -1)[:, 0]
+    numbers = class_numbers(label_column(values[known], key), classes, key, listed)
+    return torch.full((len(values),), UNKNOWN).masked_scatter(torch.from_numpy(known), numbers)
 
 
 def group_numbers(values: np.ndarray, key: str) -> Tensor:

@@ -1,9 +1,9 @@
 """Loaders that make a batch with one indexed gather. Under DDP, each yields its rank's share."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,6 +22,13 @@ class Place(NamedTuple):
     device: torch.device
     rank: int
     ranks: int
+
+
+class Pick(NamedTuple):
+    """The samples of one draw in an epoch."""
+
+    samples: Samples
+    ids: Tensor  # (steps, batch size) on the CPU
 
 
 @dataclass
@@ -52,29 +59,38 @@ class TrainLoader:
 
     def __iter__(self) -> Iterator[Batch | tuple[Batch, ...]]:
         plan = self.plan()
-        streams = [self._stream(plan, number) for number in range(len(plan.draws))]
-        yield from streams[0] if len(streams) == 1 else zip(*streams, strict=True)
+        picks, device = [self._pick(plan, number) for number in range(len(plan.draws))], self.place.device
+        columns = [zip(samples.y[ids].to(device), ids.to(device), strict=True) for samples, ids in picks]
+        for inputs, *rest in zip(self._inputs(plan, picks), *columns, strict=True):
+            batches = tuple(Batch(x, y, ids) for x, (y, ids) in zip(inputs, rest, strict=True))
+            yield batches if len(batches) > 1 else batches[0]
 
-    def _stream(self, plan: Plan, number: int) -> Iterator[Batch]:
-        draw, (device, rank, ranks) = plan.draws[number], self.place
+    def _pick(self, plan: Plan, number: int) -> Pick:
+        draw, (_, rank, ranks) = plan.draws[number], self.place
         samples, pool = self.samples, self.ids if draw.subset is None else draw.subset.cpu()
         if draw.trusted and self.trusted:
             samples, pool = self.trusted, torch.arange(len(self.trusted.y))
         steps, size = self.shape(plan.batch_size)
-        size = max(MIN_BATCH, round(size * draw.share))
+        count = steps * ranks * max(MIN_BATCH, round(size * draw.share))
         shuffler = torch.Generator().manual_seed(derive_seed(plan.seed, number))
-        order = (
-            _balanced(pool, samples.y, steps * ranks * size, shuffler)
-            if self.balanced
-            else _cycled(pool, steps * ranks * size, shuffler)
-        )
-        ids = order.view(steps, ranks, size)[:, rank]
-        labels, ids = samples.y[ids].to(device), ids.to(device)
+        if self.balanced:
+            order = _balanced(pool, samples.y, count, shuffler)
+        elif samples.weights is not None:
+            order = pool[torch.multinomial(samples.weights[pool] + 1e-300, count, True, generator=shuffler)]
+        else:
+            order = _cycled(pool, count, shuffler)
+        return Pick(samples, order.view(steps, ranks, -1)[:, rank])
+
+    def _inputs(self, plan: Plan, picks: list[Pick]) -> Iterator[Sequence[Any]]:
+        """For each step, the `x` of each draw."""
+        return zip(*(self._stream(plan, number, pick) for number, pick in enumerate(picks)), strict=True)
+
+    def _stream(self, plan: Plan, number: int, pick: Pick) -> Iterator[Tensor]:
+        draw, (device, rank, _), stored = plan.draws[number], self.place, pick.samples.x
         generator = torch.Generator(device).manual_seed(derive_seed(plan.seed, number, rank))
-        images = len(samples.x.shape) == 3
-        for x, y, rows in zip(samples.x.fetch(ids.unbind(), device, self.shift * images), labels, ids, strict=True):
+        for x in stored.fetch(pick.ids.to(device).unbind(), device, self.shift * (len(stored.shape) == 3)):
             views = [self._view(x, view, draw.strength, generator) for view in draw.views]
-            yield Batch(torch.cat(views) if len(views) > 1 else views[0], y, rows)
+            yield torch.cat(views) if len(views) > 1 else views[0]
 
     def _view(self, stored: Tensor, view: View, strength: float, generator: torch.Generator) -> Tensor:
         if stored.ndim == 2:
@@ -127,5 +143,5 @@ class ScanLoader:
             column.to(device).tensor_split(len(self) * ranks)[rank::ranks]
             for column in (self.ids, self.samples.y[self.ids])
         )
-        for x, y, rows in zip(self.samples.x.fetch(ids, device), labels, ids, strict=True):
-            yield Batch(as_input(x), y, rows)
+        for x, y, rows in zip(self.samples.x.inputs(ids, device), labels, ids, strict=True):
+            yield Batch(x, y, rows)

@@ -1,22 +1,29 @@
 """Samples, as a data set hands them over, and where their inputs live."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from nlc.similarity import copy_groups
+
 UNKNOWN = -1  # as a label: there is none, or it is not among the chosen classes
 THUMBNAIL = 32  # the side of the images by whose pixels copies are compared
+SKETCH = 256  # the values to which an image is shrunk for the search of its copies
+MOST_SKETCHED = 100_000  # among more files or samples of a Dataset only exact copies are found
 
 
 class Inputs:
     """Images (N, H, W, C) or feature vectors (N, d), in their stored type on the training device."""
 
     margin = 0  # stored pixels around each image, which only a shift brings into view
+    batch_size: int | None = None  # for evaluation, if the user's loader has one
     stretched = False  # whether files of any proportions are resized whole, and not cut to their middle
 
     def __init__(self, array: Tensor) -> None:
@@ -47,6 +54,13 @@ class Inputs:
             extra = margin - self.margin
             yield F.pad(stored, (0, 0, extra, extra, extra, extra)) if extra else stored
 
+    def inputs(self, batches: Sequence[Tensor], device: torch.device) -> Iterator[Any]:
+        """The same as the network gets them."""
+        return map(as_input, self.fetch(batches, device))
+
+    def example(self) -> Any:
+        return as_input(self.take(torch.tensor([0, len(self) - 1])))
+
     def take(self, rows: Tensor) -> Tensor:
         """Some inputs, on the CPU."""
         return self.array[rows.to(self.array.device)].cpu()
@@ -61,7 +75,7 @@ class Inputs:
 
     def pictures(self, rows: Tensor) -> list[Image.Image | None]:
         """Some samples for people to look at. Feature vectors have no picture."""
-        if len(self.shape) == 1:
+        if len(self.shape) != 3:
             return [None] * len(rows)
         images = self.take(rows)
         if images.is_floating_point():
@@ -82,6 +96,17 @@ class Inputs:
         layout = repr((self.shape, inputs.dtype)).encode()
         return [hashlib.sha256(layout + row.tobytes()).digest() for row in inputs.numpy()]
 
+    def cache_keys(self, rows: Tensor) -> list[bytes]:
+        """A digest of all that decides the features of each of these inputs."""
+        return self.keys(rows)
+
+    def copies(self, labels: Tensor) -> Tensor:
+        """A number from 0 up for each input, which copies share."""
+        if len(self.shape) == 1:
+            return copy_groups(self.array.cpu(), labels)
+        rows = torch.arange(len(self)).split(max(16, 2**20 // math.prod(self.shape)))
+        return copy_groups(torch.cat([sketches(as_input(self.thumbnails(part))) for part in rows]), labels)
+
     def has_failed(self, row: int) -> bool:
         return False
 
@@ -95,18 +120,23 @@ class Samples:
     true: Tensor | None = None
     names: list[int] | list[str] = field(default_factory=list)  # the user's ids; row numbers if empty
     groups: Tensor | None = None  # equal numbers for the samples that the user says belong together
+    weights: Tensor | None = None  # how often each is drawn for training, if not equally
 
     @classmethod
-    def without_labels(cls, x: Inputs, names: list[str] | None = None) -> "Samples":
+    def without_labels(cls, x: Inputs, names: list[int] | list[str] | None = None) -> "Samples":
         return cls(x, torch.full((len(x),), UNKNOWN), names=names or [])
 
     def name(self, position: int) -> int | str:
         return self.names[position] if self.names else position
 
     def select(self, rows: Tensor) -> "Samples":
-        true, groups = (None if column is None else column[rows] for column in (self.true, self.groups))
+        true, groups, weights = (
+            None if each is None else each[rows] for each in (self.true, self.groups, self.weights)
+        )
         names: list = [self.name(row) for row in rows.tolist()]
-        return replace(self, x=self.x.select(rows), y=self.y[rows], true=true, names=names, groups=groups)
+        return replace(
+            self, x=self.x.select(rows), y=self.y[rows], true=true, names=names, groups=groups, weights=weights
+        )
 
     def renumbered(self, numbers: Tensor) -> "Samples":
         """Map each label through `numbers`."""
@@ -139,6 +169,15 @@ def as_input(stored: Tensor) -> Tensor:
     if stored.ndim == 2:
         return stored if stored.dtype == torch.float64 else stored.float()
     return (stored / 255 if stored.dtype == torch.uint8 else stored.float()).permute(0, 3, 1, 2)
+
+
+def sketches(x: Tensor) -> Tensor:
+    """Float images (B, C, H, W) as short vectors, in which copies stay close. Vectors stay as they are."""
+    if x.ndim == 2:
+        return x
+    _, channels, height, width = x.shape
+    side = int((SKETCH / channels) ** 0.5) or 1
+    return F.adaptive_avg_pool2d(x, (min(side, height), min(side, width))).flatten(1)
 
 
 def digest(tensor: Tensor) -> str:
