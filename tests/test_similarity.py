@@ -1,8 +1,12 @@
+import numpy as np
 import pytest
 import torch
 from sklearn.datasets import load_digits
+from sklearn.metrics import adjusted_rand_score
+from torch.nn import functional as F
 
-from nlc.similarity import copy_groups, nearest, neighbours, standardized
+from nlc.errors import InputError
+from nlc.similarity import copy_groups, near_duplicates, nearest, neighbours, standardized
 
 
 @pytest.fixture(autouse=True)
@@ -70,15 +74,22 @@ def test_the_search_in_cells_misses_few_and_leaves_the_random_state(monkeypatch)
 
 @pytest.mark.parametrize(("width", "jitter"), [(8, 0.01), (64, 0.1), (384, 0.1)])
 def test_every_sample_may_be_a_frame_of_a_clip(width, jitter):
-    (scenes, labels), clips = clusters(80, 4, width, 2.0), torch.arange(480) // 6
-    x = scenes[clips] + jitter * torch.randn(480, width)
+    (starts, labels), clips = clusters(80, 4, width, 2.0), torch.arange(480) // 6
+    x = starts[clips] + jitter * torch.randn(480, width)
     assert torch.equal(copy_groups(x), clips)
     assert torch.equal(copy_groups(in_own_units(x), labels[clips]), clips)
 
 
+@pytest.mark.parametrize(("width", "jitter"), [(4, 0.01), (8, 0.05)])
+def test_in_few_columns_where_clips_can_touch_nearly_all_are_found(width, jitter):
+    (starts, labels), clips = clusters(80, 4, width, 2.0), torch.arange(480) // 6
+    groups = copy_groups(starts[clips] + jitter * torch.randn(480, width), labels[clips])
+    assert adjusted_rand_score(clips, groups) > 0.95
+
+
 def test_long_clips_that_drift_stay_whole_and_apart():
-    (scenes, labels), clips = clusters(20, 4, 64, 1.0), torch.arange(2000) // 100
-    x = (scenes[:, None] + 0.08 * torch.randn(20, 100, 64).cumsum(1)).flatten(0, 1)
+    (starts, labels), clips = clusters(20, 4, 64, 1.0), torch.arange(2000) // 100
+    x = (starts[:, None] + 0.08 * torch.randn(20, 100, 64).cumsum(1)).flatten(0, 1)
     assert torch.equal(copy_groups(x, labels[clips]), clips)
 
 
@@ -112,3 +123,67 @@ WITHOUT_COPIES = {
 def test_independent_samples_stay_alone(name):
     groups = copy_groups(*WITHOUT_COPIES[name]())
     assert len(groups.unique()) >= 0.998 * len(groups)
+
+
+def pairs_of(*args, **options):
+    return {tuple(pair) for pair in near_duplicates(*args, **options).pairs.tolist()}
+
+
+@pytest.mark.parametrize(("width", "jitter"), [(2, 0), (8, 0.01), (300, 0.2)])
+def test_duplicates_in_a_table_are_those_planted_whatever_the_units(width, jitter):
+    x = torch.randn(3000, width)
+    x[2000:2050] = x[:50] + jitter * torch.randn(50, width)
+    assert pairs_of(x) == pairs_of(in_own_units(x).numpy()) == {(n, 2000 + n) for n in range(50)}
+
+
+def test_each_repeat_is_listed_once_with_its_closest_original_in_another_group():
+    x = torch.randn(100, 30)
+    x[[1, 50, 51]] = x[0] + torch.tensor([0.01, 0.03, 0])[:, None]
+    pairs, distances = near_duplicates(x, ["train"] * 50 + ["test"] * 50)
+    assert pairs.tolist() == [[0, 51], [1, 50]]
+    assert 0 == distances[0] < distances[1] < 0.05
+
+
+@pytest.mark.parametrize("name", ["counts", "rounded", "many tight classes", "all equal", "one row"])
+def test_chance_makes_no_duplicates(name):
+    x, labels = WITHOUT_COPIES[name]()
+    assert not pairs_of(x, labels=labels)
+
+
+def scenes(count, width=64):
+    return F.interpolate(torch.rand(count, 3, 12, 12), (64, width), mode="bicubic").clamp(0, 1)
+
+
+def test_pixels_confirm_edited_copies_and_refute_lookalikes():
+    images, x = scenes(60), torch.randn(60, 100)
+    images[50] = F.interpolate(images[:1, :, 3:-1, 5:], (64, 64), mode="bilinear")[0]
+    images[51] = images[1].flip(2) * 0.5 + 0.2
+    x[50:53] = x[:3] + torch.tensor([0.9, 0.9, 0.2])[:, None] * torch.randn(3, 100)
+    as_bytes = (255 * images).byte().permute(0, 2, 3, 1).numpy()
+    assert pairs_of(x) == {(2, 52)}
+    assert pairs_of(x, images=images) == pairs_of(x, images=lambda rows: as_bytes[rows.numpy()]) == {(0, 50), (1, 51)}
+
+
+@pytest.mark.parametrize("sharing", [2, 40])
+def test_wide_images_that_differ_only_at_their_sides_are_no_duplicates(sharing):
+    images = scenes(40, 192)
+    images[:sharing, :, :, 64:128] = images[0, :, :, 64:128].clone()
+    assert pairs_of(torch.cat([images, images[5:6]])) == {(5, 40)}
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "cause"),
+    [
+        ([1.0, 2.0], {}, "a vector or an image in each row"),
+        (np.zeros((0, 3)), {}, "a vector or an image in each row"),
+        ([[1.0], [1.0, 2.0]], {}, "array of numbers"),
+        ([["a"], ["b"]], {}, "array of numbers"),
+        ([[1.0], [np.nan]], {}, "NaN"),
+        (np.eye(3), {"groups": [0, 1]}, "groups needs one value for each of the 3"),
+        (np.eye(3), {"images": np.zeros((2, 8, 8))}, "2 images for 3 samples"),
+        (np.eye(3), {"images": np.zeros((3, 8))}, "one image for each sample"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(x, options, cause):
+    with pytest.raises(InputError, match=cause):
+        near_duplicates(x, **options)

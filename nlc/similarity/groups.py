@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -11,10 +12,12 @@ from nlc.similarity.linkage import Tree, spanning_links
 from nlc.similarity.neighbours import nearest
 from nlc.similarity.scaling import parts, standardized
 
-NEAR = 0.5  # a link between copies is at most this share of the distance between independent neighbours
+NEAR = 0.6  # a link between copies is at most this share of the distance between independent neighbours
 NEAR_UNLABELLED = 0.2  # the same where most samples are in clusters, and no labels tell these from classes
 APART = 0.7  # a cluster stands apart if its longest link is below this share of its distance to the rest
 CHANCE = 1e-4  # how often independent neighbours may be as close as copies
+ACCIDENTS = 0.01  # how many such pairs a whole table of few columns may hold, on average
+LONGEST_BURST = 20  # three close samples are two accidents, and may be looser. More than this could be a blob
 LARGEST_SHARE = 1 / 16  # of all samples: a larger cluster is a kind of sample
 LARGEST_CLASS_SHARE = 0.6  # of the samples with its label: likewise
 ALWAYS_SMALL = 3  # so few samples can be copies in the smallest set
@@ -37,16 +40,18 @@ def copy_groups(x: Tensor, labels: Tensor | None = None) -> Tensor:
 @dataclass(frozen=True)
 class Copies:
     groups: Tensor
+    kinds: Tensor  # a number that equal rows share
     points: Tensor  # the rows, standardised and no wider than the sketch
     usual: float  # the distance between independent neighbours among these points
+    limits: Callable[[Tensor], Tensor]  # for pairs of rows, the share of that distance below which they are no accident
 
 
-def find_copies(x: Tensor, labels: Tensor | None = None) -> Copies:
+def find_copies(x: Tensor, labels: Tensor | None = None, width: int = SKETCH) -> Copies:
     x = x.detach().cpu().flatten(1)
-    points, kinds = _sketch(x), _equal_rows(x)
-    firsts = _firsts(kinds)
+    points, kinds = _sketch(x, width), _equal_rows(x)
+    firsts = firsts_of(kinds)
     if len(firsts) < 2:
-        return Copies(torch.arange(len(x)), points, 1.0)
+        return Copies(torch.arange(len(x)), kinds, points, 1.0, lambda pairs: torch.zeros(len(pairs)))
     distinct = points[firsts]
     links, lengths, neighbour = spanning_links(distinct)
     tree = Tree(len(firsts), links, lengths)
@@ -58,22 +63,28 @@ def find_copies(x: Tensor, labels: Tensor | None = None) -> Copies:
     dimension = _dimension(distinct, tops.unique(return_inverse=True)[1])
     near = NEAR_UNLABELLED if labels is None and (tops >= len(firsts)).float().mean() > 0.5 else NEAR
 
-    # In D dimensions, a share t^D of the samples has a neighbour t times as far as the next.
-    dimensions = _differing(x, *firsts[links].T).clamp(max=dimension)
-    needed = lengths / (CHANCE ** (1 / dimensions)).clamp(max=near)
-    tight = (tree.greatest(needed) < usual) & (tree.mean(needed) < tree.gap)
-    tops = tree.tops(small & tight)
+    def limits(pairs: Tensor, accidents: int = 1) -> Tensor:
+        """In D dimensions, a share t^D of the samples has a neighbour t times as far as the next."""
+        by_columns = (ACCIDENTS / len(firsts)) ** (1 / _differing(x, *pairs.T))
+        return (by_columns.clamp(max=CHANCE ** (1 / dimension)) ** (1 / accidents)).clamp(max=near)
+
+    def tight(accidents: int) -> Tensor:
+        needed = lengths / limits(firsts[links], accidents)
+        return (tree.greatest(needed) < usual) & (tree.mean(needed) < tree.gap)
+
+    burst = (tree.sizes > 2) & (tree.sizes <= LONGEST_BURST)
+    tops = tree.tops(small & torch.where(burst, tight(2), tight(1)))
 
     alone = _equal_by_chance(x, kinds, firsts, firsts[neighbour])[kinds]
     numbers = torch.where(alone, len(small) + torch.arange(len(x)), tops[kinds]).unique(return_inverse=True)[1]
-    return Copies(_firsts(numbers)[numbers].unique(return_inverse=True)[1], points, usual)
+    return Copies(firsts_of(numbers)[numbers].unique(return_inverse=True)[1], kinds, points, usual, limits)
 
 
-def _sketch(x: Tensor) -> Tensor:
+def _sketch(x: Tensor, width: int) -> Tensor:
     points = standardized(x)
-    if x.shape[1] <= SKETCH:
+    if x.shape[1] <= width:
         return points
-    return points @ torch.linalg.qr(torch.randn(x.shape[1], SKETCH, generator=torch.Generator().manual_seed(0))).Q
+    return points @ torch.linalg.qr(torch.randn(x.shape[1], width, generator=torch.Generator().manual_seed(0))).Q
 
 
 def _equal_rows(x: Tensor) -> Tensor:
@@ -83,7 +94,7 @@ def _equal_rows(x: Tensor) -> Tensor:
     return torch.tensor([numbers.setdefault(hashlib.sha1(row).digest(), len(numbers)) for row in rows])
 
 
-def _firsts(numbers: Tensor) -> Tensor:
+def firsts_of(numbers: Tensor) -> Tensor:
     """The first position of each number."""
     positions = torch.arange(len(numbers))
     return positions[: int(numbers.max()) + 1].scatter_reduce(0, numbers, positions, "amin", include_self=False)
@@ -97,12 +108,11 @@ def _differing(x: Tensor, first: Tensor, second: Tensor) -> Tensor:
 
 def _small(tree: Tree, kinds: Tensor, labels: Tensor | None) -> Tensor:
     """Whether each cluster is too small to be a class, or a large part of one."""
-    sizes = tree.total(torch.ones(tree.leaves))
-    small = sizes <= LARGEST_SHARE * tree.leaves
+    small = tree.sizes <= LARGEST_SHARE * tree.leaves
     if labels is not None:
-        classes = labels.cpu().unique(return_inverse=True)[1][_firsts(kinds)]
+        classes = labels.cpu().unique(return_inverse=True)[1][firsts_of(kinds)]
         small &= tree.total(1 / classes.bincount()[classes]) <= LARGEST_CLASS_SHARE
-    return small | (sizes <= ALWAYS_SMALL)
+    return small | (tree.sizes <= ALWAYS_SMALL)
 
 
 def _dimension(points: Tensor, units: Tensor) -> float:
@@ -113,12 +123,12 @@ def _dimension(points: Tensor, units: Tensor) -> float:
     sizes = units.bincount()
     if len(sizes) < 5:
         return math.inf
-    probed = torch.cat([_at_most(PROBED, units[sizes[units] > 1]), _at_most(PROBED // 8, units)])
-    distances = nearest(points[_firsts(units)], 4, of=probed)[0]
+    probed = torch.cat([at_most(PROBED, units[sizes[units] > 1]), at_most(PROBED // 8, units)])
+    distances = nearest(points[firsts_of(units)], 4, of=probed)[0]
     return float(math.log(2) / (distances[:, 3] / distances[:, 1]).log().nanmedian())
 
 
-def _at_most(count: int, rows: Tensor) -> Tensor:
+def at_most(count: int, rows: Tensor) -> Tensor:
     return rows[:: len(rows) // count + 1]
 
 

@@ -53,6 +53,7 @@ class Tree:
         for cluster, (first, second) in enumerate(links.tolist(), leaves):
             self.children.append((left := top(first), right := top(second)))
             above[left] = above[right] = cluster
+        self.sizes = self.total(torch.ones(leaves))
         self.longest = torch.cat([torch.zeros(leaves), lengths])  # of the links in each cluster
         self.gap = self.longest.clone()  # its distance to the rest; with no way out, it does not stand apart
         self.gap[torch.tensor(self.children)] = lengths[:, None]
@@ -68,7 +69,7 @@ class Tree:
     def mean(self, of_links: Tensor) -> Tensor:
         """For each cluster, the mean value of its links."""
         sums = self._fold(torch.cat([torch.zeros(self.leaves), of_links]), operator.add)
-        return sums / (self.total(torch.ones(self.leaves)) - 1).clamp_min(1)
+        return sums / (self.sizes - 1).clamp_min(1)
 
     def tops(self, chosen: Tensor) -> Tensor:
         """For each row, the largest chosen cluster that holds it, or else the row itself."""
