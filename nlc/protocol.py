@@ -107,6 +107,10 @@ class Data(Protocol):
         """The labels of all training samples, those held out included."""
 
     @property
+    def unreviewed(self) -> Tensor:
+        """The same as they were before a review of single samples."""
+
+    @property
     def reviewed(self) -> Tensor:
         """For each training sample, whether a person has confirmed its label."""
 

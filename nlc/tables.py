@@ -1,31 +1,93 @@
-"""CSV files: read as spreadsheets save them, written so that text stays text."""
+"""Tables: read as people and spreadsheets save them, written so that text stays text."""
 
 import csv
 import io
+import json
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import chardet
 
 from nlc.errors import require
+from nlc.extras import needed
 from nlc.files import replacing
 
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")  # all that Excel writes for western languages
+SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = "\t;|,"  # the comma last: beside another separator it is a decimal mark or punctuation
 FORMULA = re.compile(r"'*[\s]*[=+\-@]|'*[\t\r]")
 
 
 def read_rows(path: str | Path) -> list[list[str]]:
-    """The rows of a CSV file, with cells trimmed and without empty rows or columns."""
-    text = Path(path).read_text(encoding="utf-8-sig")
+    """The rows of a CSV, Excel, Parquet or JSON lines file as text, trimmed and without empty rows or columns."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix in SHEETS:
+        return as_text(_sheet(path))
+    if suffix in (".parquet", ".pq"):
+        table = needed("pyarrow.parquet", "parquet").read_table(path)
+        return as_text([table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)])
+    content = path.read_bytes()
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
+    text = content.decode(str(found["encoding"]))
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return as_text(_records(text))
+    return _compact(_separated(text))
+
+
+def as_text(rows: Iterable[Iterable[Any]]) -> list[list[str]]:
+    """Typed cells as a CSV file would have them."""
+    return _compact([_text(cell) for cell in row] for row in rows)
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return "" if cell != cell else str(int(cell)) if cell.is_integer() and abs(cell) < 2**63 else str(cell)
+    return "" if cell is None else _unquoted(str(cell).strip())
+
+
+def _sheet(path: Path) -> list[list[Any]]:
+    from python_calamine import CalamineWorkbook
+
+    with CalamineWorkbook.from_path(path) as book:
+        sheets = {name: rows for name in book.sheet_names if (rows := book.get_sheet_by_name(name).to_python())}
+    if len(sheets) > 1:
+        warnings.warn(f"{path} has the sheets {', '.join(sheets)}. Only the first is read.", stacklevel=1)
+    return next(iter(sheets.values()), [])
+
+
+def _records(text: str) -> list[list[Any]]:
+    """Of JSON objects, in a list or one to a line."""
+    coco = all(re.search(rf'"{key}"\s*:\s*\[', text) for key in ("images", "annotations", "categories"))
+    require(not coco, "it is a COCO file, which labels objects, not whole images")
+    records = (
+        json.loads(text) if text.lstrip()[:1] == "[" else [json.loads(row) for row in text.split("\n") if row.strip()]
+    )
+    header = list(dict.fromkeys(name for record in records for name in record))
+    return [header, *([record.get(name) for name in header] for record in records)]
+
+
+def _separated(text: str) -> list[list[str]]:
+    text = re.sub(r"\A\"?sep=.\"?\r?\n", "", text)  # a hint for Excel
     sample = [line for line in text[:100_000].splitlines() if line.strip()]
 
-    def rows_split(separator: str) -> int:
+    def fit(separator: str) -> int:
         return sum(len(row) > 1 for row in csv.reader(sample, delimiter=separator))
 
-    reader = csv.reader(io.StringIO(text), delimiter=max(SEPARATORS, key=rows_split), skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=max(SEPARATORS, key=fit), skipinitialspace=True)
     rows = [cells for row in reader if any(cells := [_unquoted(cell.strip()) for cell in row])]
     require(not (rows and "\n" in rows[-1][-1] and text.count('"') % 2), "a quote is opened and never closed")
-    used = sorted({column for row in rows for column, cell in enumerate(row) if cell})
-    return [[row[column] if column < len(row) else "" for column in used] for row in rows]
+    return rows
+
+
+def _compact(all_rows: Iterable[list[str]]) -> list[list[str]]:
+    rows = [row for row in all_rows if any(row)]
+    width = max(map(len, rows), default=0)
+    used = [column for column in range(width) if any(column < len(row) and row[column] for row in rows)]
+    return [row if len(row) == width == len(used) else [row[n] if n < len(row) else "" for n in used] for row in rows]
 
 
 def write_rows(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -239,6 +239,12 @@ def test_a_true_label_of_minus_one_stays_no_class_in_a_subset_of_classes():
     assert data.truth.labels.tolist() == [-1, 1, -1, 0]
 
 
+def test_the_labels_before_a_review_are_kept():
+    Path("review.csv").write_text("id,label,drop\n0,,yes\n2,0,\n")
+    data = ready(blobs(6), review="review.csv", val_share=0)
+    assert (data.given.tolist(), data.unreviewed.tolist()) == ([1, 0, 0, 1, 2], [1, 2, 0, 1, 2])
+
+
 def test_balanced_epochs_of_a_given_size():
     data = ready({"x": np.eye(100), "y": [0] * 90 + [1] * 10}, balanced=True, epoch_size=256, val_share=0)
     assert [torch.bincount(batch.y).tolist() for batch in data.train_dataloader()] == [[64, 64]] * 2

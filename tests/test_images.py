@@ -8,7 +8,8 @@ from PIL import Image
 
 import nlc
 from nlc.data import decoding, files, images, listing
-from nlc.tables import write_rows
+from nlc.data.image_table import from_table
+from nlc.tables import read_rows, write_rows
 from tests.helpers import cli, fit, refusal, rows, summary
 
 COLOURS = {"red": (220, 30, 30), "vert é": (30, 220, 30), "=blue": (30, 30, 220)}
@@ -95,7 +96,7 @@ def test_a_csv_with_splits_and_rows_that_cannot_be_used():
         ("path,label\na.png,shirt, long", "l.csv: a row has more cells than the header"),
         ('path,label\na.png,"cat\nb.png,dog\nc.png,cat', "l.csv: a quote is opened"),
         ("path,label,split\na.png,cat,train\n./a.png,cat,test", "listed twice"),
-        ("a,cat", "l.csv: no row names an image"),
+        ("x,cat", "l.csv: no row names an image"),
         ("b.png,cat", "l.csv has no readable images; b.png: no such file"),
     ],
 )
@@ -161,7 +162,7 @@ def test_files_are_decoded_at_the_size_that_the_network_wants():
 )
 def test_the_columns_of_a_csv(text, expected):
     Path("l.csv").write_text(text)
-    assert [entry[:3] for entry in listing.from_csv(Path("l.csv"))] == expected
+    assert [entry[:3] for entry in from_table(read_rows("l.csv"), Path()).entries] == expected
 
 
 @pytest.mark.parametrize(

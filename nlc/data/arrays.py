@@ -48,6 +48,8 @@ class Arrays(NoisyData):
         arrays: The arrays themselves by key, instead of a file.
     """
 
+    tests_all = True
+
     def __init__(self, path: str | Path | None = None, arrays: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require((path is None) != (arrays is None), "Arrays needs either a path to an .npz file, or arrays")

@@ -1,5 +1,6 @@
 """The DataModule that all data sets share. It holds the options, and asks plain functions for the work."""
 
+import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -27,6 +28,7 @@ from nlc.errors import InputError, about, require
 from nlc.protocol import Batch, Info, Plan
 
 PATH_OPTIONS = {"root", "path", "images", "human_file", "review", "cache"}  # stored in full, to work from any folder
+TEST_SAMPLES = "labelled test samples: x_test with y_test, or a test/ folder"
 SMALL_SIDE = 112  # images up to this side are embedded at it, and others at twice that
 
 
@@ -63,6 +65,7 @@ class NoisyData(LightningDataModule, ABC):
     default_classes: tuple[int, ...] | None = None
     default_noise: tuple[str, float] | None = None
     whole = True  # whether image files are resized whole, or else cut to their middle
+    tests_all = False  # whether all samples are tested on if there is no test split, unless they were trained on
     prepared = False  # whether the inputs come from the user's own pipeline
     batch_size: int | None = None
     origin_of: LightningDataModule | None = None  # the user's DataModule, if this one stands in for it
@@ -114,6 +117,7 @@ class NoisyData(LightningDataModule, ABC):
         self.encoder: Encoder | None = None
         self.size: int | None = None  # the side of image files, if the user chose it
         self._stage = "fit"
+        self._file_shape: list[int] = []
         self._selections: list[Samples] = []  # made from the source so far; they are decoded and embedded as it is
 
     @abstractmethod
@@ -139,6 +143,8 @@ class NoisyData(LightningDataModule, ABC):
     @cached_property
     def _as_read(self) -> Source:
         source = self.read()
+        if source.notes and not self._place().rank:
+            print(f"{self.title}: {'; '.join(source.notes)}.", file=sys.stderr)
         if skipped := source.skipped:
             name, cause = skipped[0]
             warnings.warn(f"{self.title}: {len(skipped)} left out, such as {name} ({cause}).", stacklevel=1)
@@ -155,6 +161,8 @@ class NoisyData(LightningDataModule, ABC):
         if self.chosen_classes is not None:
             with about(self.title):
                 source = with_classes(source, self.chosen_classes, outsiders=self.noise.open_rate > 0)
+        for samples in source.splits if self._file_shape else ():
+            samples.x.decode_as(self._file_shape)
         if self.hparams["encoder"]:
             self._embed(source.splits, self.hparams["encoder"], self.hparams["encoder_size"])
         return source
@@ -190,6 +198,10 @@ class NoisyData(LightningDataModule, ABC):
         return self.train.y
 
     @property
+    def unreviewed(self) -> Tensor:
+        return self.given if self.train.unreviewed is None else self.train.unreviewed
+
+    @property
     def reviewed(self) -> Tensor:
         return self._training.reviewed
 
@@ -204,8 +216,9 @@ class NoisyData(LightningDataModule, ABC):
 
     @cached_property
     def test(self) -> Samples:
-        test = self._needed(self.source.test, "labelled test samples: x_test with y_test, or a test/ folder")
-        return self._after_review(test, "test")
+        if self.tests_all and self.source.train and not self.has_test:
+            return self._after_review(self.source.train, "train")
+        return self._after_review(self._needed(self.source.test, TEST_SAMPLES), "test")
 
     @property
     def has_test(self) -> bool:
@@ -224,7 +237,8 @@ class NoisyData(LightningDataModule, ABC):
 
     def _needed(self, samples: Samples | None, what: str) -> Samples:
         if samples is None or not len(samples.x):
-            raise InputError(f"{self.title} has no {what}")
+            cause = self.source.no_labels
+            raise InputError(f"{self.title}: {cause}" if cause else f"{self.title} has no {what}")
         return samples
 
     def skipped(self) -> dict[str, str]:
@@ -291,7 +305,9 @@ class NoisyData(LightningDataModule, ABC):
 
     def held_out(self) -> dict[str, Any]:
         samples, rows = self._held_out
+        some = self.train_ids[:: len(self.train_ids) // holding_out.TRAINED + 1]
         return {
+            "trained": holding_out.content_keys(self.train.x, some),
             **holding_out.record(samples.x, rows),
             "apart": self.val_apart,
             "options": [self.val_share, self.split_seed],
@@ -325,17 +341,23 @@ class NoisyData(LightningDataModule, ABC):
         )
         return self.train, rows
 
+    def _is_new_to(self, origin: Mapping[str, Any] | None) -> bool:
+        """Whether these are not the training samples of a run, where they were or moved elsewhere."""
+        if not origin or origin["data"]["init_args"].get("path") == str(self.hparams.get("path")):
+            return False
+        trained = origin.get("held_out", {}).get("trained")
+        return trained is None or holding_out.share_found(trained.cpu(), self.test.x) < 0.5
+
     def _recall(self, origin: Mapping[str, Any]) -> dict[str, Any]:
         """The record of a run's split, if it has one. A run that did not use the data's own is read as it was then."""
         held = origin.get("held_out", {})
         if self.val_apart and not held.get("apart"):
-            shape = self.shape
             self.own_val = self.hparams["own_val"] = False
             self._read_again()
-            self.decode_as(shape)
         return held
 
     def _read_again(self) -> None:
+        """For other options or splits. Files keep the shape that they were given."""
         self._selections.clear()
         self._forget("_as_read", "reviews", "source", "_training", "val", "test")
         self._forget("groups", "val_ids", "train_ids", "trusted")
@@ -366,6 +388,7 @@ class NoisyData(LightningDataModule, ABC):
 
     def decode_as(self, shape: list[int], unless_chosen: bool = False) -> None:
         if not (unless_chosen and self.size):
+            self._file_shape = shape
             for samples in (*self.source.splits, *self._selections):
                 samples.x.decode_as(shape)
 
@@ -413,6 +436,10 @@ class NoisyData(LightningDataModule, ABC):
         return self._scan(samples, rows) if len(rows) else []
 
     def test_dataloader(self) -> ScanLoader:
+        require(
+            self.has_test or self._is_new_to(self._of_module("origin")),
+            f"{self.title} has no {TEST_SAMPLES}. The model was trained on those that it has",
+        )
         return self._scan(self.test)
 
     def predict_dataloader(self) -> ScanLoader:

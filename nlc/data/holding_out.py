@@ -14,6 +14,7 @@ from nlc.data.samples import Inputs
 from nlc.errors import require
 
 RARE = 10  # a class keeps this many samples for training, unless most classes are about as small
+TRAINED = 256  # samples by whose content a run's training data is known again
 ROWS = 4096  # whose content is held at once
 
 
@@ -56,6 +57,11 @@ def content_keys(x: Inputs, rows: Tensor) -> Tensor:
     """A number for the content of each of these inputs, which its name and its row do not change."""
     keys = (key[:8].ljust(8, b"\0") for part in rows.split(ROWS) if len(part) for key in x.keys(part))
     return torch.from_numpy(np.frombuffer(b"".join(keys), dtype="<i8").copy())
+
+
+def share_found(keys: Tensor, x: Inputs) -> float:
+    """Of these keys, among the inputs."""
+    return float(torch.isin(keys, content_keys(x, torch.arange(len(x)))).float().mean())
 
 
 def record(x: Inputs, rows: Tensor) -> dict[str, Tensor]:

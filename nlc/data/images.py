@@ -1,6 +1,7 @@
 """A user's own image files."""
 
 import statistics
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,39 +9,80 @@ import numpy as np
 from PIL import Image
 
 from nlc.data.base import NoisyData
+from nlc.data.columns import one_spelling, refuse_several_labels, split_rows
 from nlc.data.decoding import Thumbnails
 from nlc.data.files import Files
+from nlc.data.image_table import from_table
 from nlc.data.labels import class_names, class_numbers, group_numbers
-from nlc.data.listing import Entry, from_csv, from_folders
+from nlc.data.listing import Entry, Listing, from_folders
 from nlc.data.samples import Samples, Source
 from nlc.errors import reading, require
+from nlc.tables import read_rows
 
 LARGEST_DEFAULT_SIDE = 224
 MOST_CHECKED = 100_000  # decoding more before the start would take minutes; they are checked when first used
 
 
 class Images(NoisyData):
-    """Image files in class folders, or listed in a CSV file with their labels. The files are only read.
+    """Image files in class folders, or listed in a table with their labels. The files are only read.
 
     Args:
-        path: A folder of class folders, a folder with train/ and test/ that hold those, or a CSV file of paths and
-            labels. To predict, any folder of images.
+        path: A folder of class folders, a folder with train/ and test/ that hold those, or a table of paths or ids
+            with labels: CSV, Excel, Parquet or JSON lines. To predict, any folder of images.
         size: The side to which images are resized. By default the backbone's own, or else theirs, up to 224.
+        images: The folder that holds the files of a table. By default they are looked for from the table's own.
+        id_column: The head of the column that names the files, if several could.
+        label_column: Likewise of the labels.
+        group_column: Likewise of the groups, such as patients or clips. By default `group`.
+        exact_labels: Keep Cat and cat apart, and take a cell such as "cat dog" for one class.
     """
 
-    def __init__(self, path: str | Path, size: int | None = None, **kwargs: Any) -> None:
+    tests_all = True
+
+    def __init__(
+        self,
+        path: str | Path,
+        size: int | None = None,
+        images: str | Path | None = None,
+        id_column: str | None = None,
+        label_column: str | None = None,
+        group_column: str | None = None,
+        exact_labels: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
-        self.path = Path(path).expanduser()
+        self.path, self.images = Path(path).expanduser(), Path(images).expanduser() if images else None
+        self.heads, self.exact_labels = {"id": id_column, "label": label_column, "group": group_column}, exact_labels
         self.choose_size(size)
 
     @property
     def title(self) -> str:
         return str(self.path)
 
+    def _listing(self) -> Listing:
+        if self.path.is_dir():
+            require(not (self.images or any(self.heads.values())), f"{self.path}: images and columns need a table")
+            listing = from_folders(self.path)
+        else:
+            with reading(self.path, "a table"):
+                listing = from_table(read_rows(self.path), self.path.parent, self.images, self.heads)
+                if not self.exact_labels:
+                    refuse_several_labels(entry.label for entry in listing.entries)
+        if self.exact_labels:
+            return listing
+        spelt = zip(listing.entries, one_spelling([entry.label for entry in listing.entries]), strict=True)
+        return listing._replace(entries=[entry._replace(label=label) for entry, label in spelt])
+
+    def _recall(self, origin: Mapping[str, Any]) -> dict[str, Any]:
+        """A run that has Cat and cat as two classes keeps them so."""
+        classes = origin["fingerprint"]["classes"].split("\n")
+        if one_spelling(classes) != classes and classes != self.classes and not self.exact_labels:
+            self.exact_labels = self.hparams["exact_labels"] = True
+            self._read_again()
+        return super()._recall(origin)
+
     def read(self) -> Source:
-        root, entries = (
-            (self.path, from_folders(self.path)) if self.path.is_dir() else (self.path.parent, from_csv(self.path))
-        )
+        root, entries, notes, no_labels = self._listing()
         small = Thumbnails(root, self.cache if self.hparams["encoder"] else None)
         bad = small.unreadable([entry.name for entry in entries]) if len(entries) <= MOST_CHECKED else {}
         entries = [entry for entry in entries if entry.name not in bad]
@@ -48,11 +90,8 @@ class Images(NoisyData):
         require(entries, f"{self.path} has no readable images{first_cause}")
         side = self.size or _usual_side(root, entries)
         labelled = [entry for entry in entries if entry.label]
-        # Without test/, val/ is what results are reported on, and so must not choose the checkpoint.
-        val_as = ("val" if self.own_val else "train") if any(entry.split == "test" for entry in labelled) else "test"
-        splits: dict[str, list[Entry]] = {"train": [], "val": [], "test": [], "trusted": []}
-        for entry in labelled:
-            splits[val_as if entry.split == "val" else entry.split].append(entry)
+        rows = split_rows([entry.split for entry in labelled], self.own_val)
+        splits = {split: [labelled[row] for row in members] for split, members in rows.items()}
         classes = class_names(np.array([entry.label for entry in splits["train"] or labelled]))
         known = set(classes)
         for name, label, *_ in (*splits["val"], *splits["test"], *splits["trusted"]):
@@ -70,7 +109,7 @@ class Images(NoisyData):
         everything = Samples.without_labels(Files(root, names, [3, side, side], small), names)
         skipped = [*bad.items(), *((entry.name, "no label") for entry in entries if labelled and not entry.label)]
         train, val, test, trusted = map(samples, splits.values())
-        return Source(classes, train, test, everything, trusted, skipped, val)
+        return Source(classes, train, test, everything, trusted, skipped, val, notes, no_labels)
 
 
 def _usual_side(root: Path, entries: list[Entry]) -> int:

@@ -55,7 +55,7 @@ class Review:
         }
         labels[list(decided)], reviewed[list(decided)] = torch.tensor(list(decided.values()), dtype=torch.long), True
         kept = (labels != UNKNOWN).nonzero().squeeze(1)
-        return replace(samples, y=labels, true=true).select(kept), reviewed[kept]
+        return replace(samples, y=labels, true=true, unreviewed=numbers[samples.y]).select(kept), reviewed[kept]
 
 
 def read_review(path: str | Path, source: Source | Catalogue) -> Review:

@@ -121,6 +121,7 @@ class Samples:
     names: list[int] | list[str] = field(default_factory=list)  # the user's ids; row numbers if empty
     groups: Tensor | None = None  # equal numbers for the samples that the user says belong together
     weights: Tensor | None = None  # how often each is drawn for training, if not equally
+    unreviewed: Tensor | None = None  # the labels before a review, if there was one
 
     @classmethod
     def without_labels(cls, x: Inputs, names: list[int] | list[str] | None = None) -> "Samples":
@@ -130,13 +131,9 @@ class Samples:
         return self.names[position] if self.names else position
 
     def select(self, rows: Tensor) -> "Samples":
-        true, groups, weights = (
-            None if each is None else each[rows] for each in (self.true, self.groups, self.weights)
-        )
+        columns: dict[str, Any] = {name: each[rows] for name, each in vars(self).items() if isinstance(each, Tensor)}
         names: list = [self.name(row) for row in rows.tolist()]
-        return replace(
-            self, x=self.x.select(rows), y=self.y[rows], true=true, names=names, groups=groups, weights=weights
-        )
+        return replace(self, x=self.x.select(rows), names=names, **columns)
 
     def renumbered(self, numbers: Tensor) -> "Samples":
         """Map each label through `numbers`."""
@@ -158,6 +155,8 @@ class Source:
     trusted: Samples | None = None  # further samples whose labels are known to be true
     skipped: list[tuple[str, str]] = field(default_factory=list)  # what could not be used, and why
     val: Samples | None = None  # its own validation split
+    notes: list[str] = field(default_factory=list)  # what was guessed in reading it
+    no_labels: str = ""  # why it has none, where it seems to
 
     @property
     def splits(self) -> list[Samples]:

@@ -81,7 +81,11 @@ def _by_pixels(copies: Copies, pairs: Tensor, lengths: Tensor, pixels: Pixels) -
 
 def _array(values: Any, name: str) -> Tensor:
     try:
-        array = values.detach().cpu() if isinstance(values, Tensor) else torch.as_tensor(np.require(values, None, ["C", "W"]))
+        array = (
+            values.detach().cpu()
+            if isinstance(values, Tensor)
+            else torch.as_tensor(np.require(values, None, ["C", "W"]))
+        )
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers, with one shape for all samples") from error
     require(array.ndim and not array.is_complex(), f"{name} must hold real numbers for each sample")
