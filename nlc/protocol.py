@@ -87,6 +87,7 @@ class Info:
     encoder_size: int | None = None
     whole: bool = False  # whether image files are resized whole, or else cut to their middle
     prepared: bool = False  # the inputs come from the user's own pipeline, as their own network takes them
+    encoder_views: bool = False  # whether the features also hold the means of two of the encoder's blocks
 
 
 class Data(Protocol):
@@ -141,8 +142,8 @@ class Data(Protocol):
     def decode_as(self, shape: list[int], unless_chosen: bool = False) -> None:
         """Give image files this shape. Arrays keep theirs."""
 
-    def frame(self, whole: bool) -> None:
-        """Resize image files whole, or else cut them to their middle."""
+    def frame(self, info: Info) -> None:
+        """Frame image files, and take the encoder's views, as for the model of this description."""
 
     def embed_as(self, encoder: str, size: int | None) -> None:
         """Turn images into the features of this backbone. Feature vectors stay as they are."""

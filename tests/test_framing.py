@@ -1,14 +1,17 @@
 """What the networks and people see of an image file. Some tests download a ResNet-18 from the model hub."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
 import torch
 from PIL import Image, ImageOps
 
 import nlc
+from nlc.backbones.views import with_views
 from nlc.data import decoding, embedding
 from nlc.data.files import Files
 from tests.helpers import REPOSITORY, cli, rows, trainer
@@ -80,9 +83,29 @@ def test_a_checkpoint_that_names_no_framing_gets_the_zoomed_middle():
 def test_the_cache_keeps_the_framings_apart():
     cropped = ready(**ENCODER)
     whole = cropped.train.x.array
-    cropped.frame(False)
+    cropped.frame(replace(cropped.info, whole=False))
     assert not torch.allclose(cropped.train.x.array, whole, atol=0.1)
     assert torch.equal(ready(**ENCODER).train.x.array, whole)
+
+
+def test_a_transformer_gives_its_class_token_and_the_mean_patch_of_two_blocks():
+    model, x = timm.create_model("test_vit", num_classes=0, depth=4, img_size=32).eval(), torch.rand(2, 3, 32, 32)
+    tokens = []
+    for block in model.blocks:
+        block.register_forward_hook(lambda _, __, output: tokens.append(model.norm(output)))
+    expected = torch.cat([model(x), tokens[2][:, 1:].mean(1), tokens[3][:, 1:].mean(1)], 1)
+    assert torch.allclose(with_views(model, 32)(x), expected, atol=1e-5)
+
+
+def test_a_model_of_one_view_keeps_to_it():
+    views, data = ready(**ENCODER).train.x.array, ready(**ENCODER)
+    data.frame(replace(data.info, encoder_views=False))
+    assert views.shape[1] == 512 + 256  # a ResNet's last mean is its pooled output
+    assert torch.equal(data.train.x.array, views[:, :512])
+    trainer().fit(method := nlc.Baseline(backbone="linear", epochs=1), data)
+    trainer().test(method, ready(**ENCODER))
+    trainer().fit(method, ready(**ENCODER))
+    assert method.standalone()(torch.rand(2, 3, 32, 32)).shape == (2, 2)
 
 
 def test_the_encoder_is_loaded_once_and_a_second_reading_decodes_nothing(monkeypatch):

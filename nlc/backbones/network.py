@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from nlc.backbones import resnet, small
 from nlc.backbones.pretrained import from_timm, pretrained_side, timm_name
+from nlc.backbones.views import with_views
 from nlc.errors import require
 from nlc.protocol import Info
 
@@ -150,8 +151,10 @@ class Network(nn.Module):
         return width
 
 
-def encoder_network(name: str, size: int) -> Network:
+def encoder_network(name: str, size: int, views: bool) -> Network:
     """A pretrained backbone with its preprocessing, whose output is its features."""
     network = Network(name, Info(["none"], [3, size, size], [], []), size)
     network.head = nn.Identity()  # type: ignore[assignment]
+    if views:
+        network.body = with_views(network.body.eval(), size)
     return network.eval().requires_grad_(False)

@@ -64,6 +64,7 @@ class NoisyData(LightningDataModule, ABC):
 
     default_classes: tuple[int, ...] | None = None
     default_noise: tuple[str, float] | None = None
+    encoder_views = True
     whole = True  # whether image files are resized whole, or else cut to their middle
     tests_all = False  # whether all samples are tested on if there is no test split, unless they were trained on
     prepared = False  # whether the inputs come from the user's own pipeline
@@ -377,7 +378,15 @@ class NoisyData(LightningDataModule, ABC):
         mean, std = describing.statistics(self.train.x, self.train_ids)
         encoder, size = (self.encoder.name, self.encoder.size) if self.encoder else (None, None)
         return Info(
-            self.classes, self.train.x.shape, mean, std, encoder, size, self.whole, self.prepared and not encoder
+            self.classes,
+            self.train.x.shape,
+            mean,
+            std,
+            encoder,
+            size,
+            self.whole,
+            self.prepared and not encoder,
+            self.encoder_views,
         )
 
     def level(self) -> float:
@@ -392,10 +401,13 @@ class NoisyData(LightningDataModule, ABC):
             for samples in (*self.source.splits, *self._selections):
                 samples.x.decode_as(shape)
 
-    def frame(self, whole: bool) -> None:
-        self.whole = whole
-        for samples in (*self.source.splits, *self._selections):
-            samples.x.frame(whole)
+    def frame(self, info: Info) -> None:
+        self.whole, self.encoder_views = info.whole, info.encoder_views
+        splits = [*self.source.splits, *self._selections]
+        for samples in splits:
+            samples.x.frame(self.whole)
+        if self.encoder and self.encoder.views != self.encoder_views:
+            self._embed(splits, self.encoder.name, self.encoder.size)
 
     def embed_as(self, encoder: str, size: int | None) -> None:
         splits = [*self.source.splits, *self._selections]
@@ -408,7 +420,7 @@ class NoisyData(LightningDataModule, ABC):
             images = samples.x.images if isinstance(samples.x, Embedded) else samples.x
             if len(images.shape) == 3:
                 size = size or (SMALL_SIDE if min(images.shape[1:]) <= SMALL_SIDE else 2 * SMALL_SIDE)
-                self.encoder = self.encoder or Encoder(encoder, size, self.cache, self._place)
+                self.encoder = self.encoder or Encoder(encoder, size, self.encoder_views, self.cache, self._place)
                 samples.x = Embedded(images, self.encoder)
 
     # The loaders.

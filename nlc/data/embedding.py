@@ -28,19 +28,21 @@ class Encoder:
 
     name: str
     size: int
+    views: bool
     cache: Path
     place: Callable[[], Place]
 
     @cached_property
     def network(self) -> Network:
         with torch.random.fork_rng(devices=[]):  # or a run would depend on what the cache holds
-            return encoder_network(self.name, self.size)
+            return encoder_network(self.name, self.size, self.views)
 
     def embed(self, images: Inputs) -> Tensor:
         """The features (N, d) in 16 bits. The cache knows an image by its content, so moving it costs nothing."""
         require(images.shape[0] in (1, 3), f"{self.name} needs grey or RGB images, not {images.shape[0]} channels")
         images.decode_as([3, self.size, self.size])
-        path = self.cache / f"{self.name.removeprefix('timm/')}-{self.size}{'-whole' * images.stretched}.sqlite"
+        variant = "-whole" * images.stretched + "-views" * self.views
+        path = self.cache / f"{self.name.removeprefix('timm/')}-{self.size}{variant}.sqlite"
         chunks = torch.arange(len(images)).split(CHUNK)
         _, rank, ranks = self.place()
         first = rank * len(chunks) // ranks  # each rank starts elsewhere, and then finds the others' work done

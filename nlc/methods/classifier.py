@@ -106,7 +106,7 @@ class Classifier(LightningModule):
                 part.autocast = None
         if not (self.info.encoder and self.info.encoder_size):
             return network.eval()
-        encoder = encoder_network(self.info.encoder, self.info.encoder_size)
+        encoder = encoder_network(self.info.encoder, self.info.encoder_size, self.info.encoder_views)
         return nn.Sequential(encoder, network).eval()
 
     def scan(self, compute: Callable[[Tensor], Tensor] | None = None, ids: Tensor | None = None) -> Tensor:
@@ -152,7 +152,7 @@ class Classifier(LightningModule):
         if self.info.encoder:
             self.data.embed_as(self.info.encoder, self.info.encoder_size)
         self.data.decode_as(self.info.shape)
-        self.data.frame(self.info.whole)
+        self.data.frame(self.info)
         compared = 1 if self.network.size else None
         require(
             len(self.data.shape) == len(self.info.shape) and self.data.shape[:compared] == self.info.shape[:compared],

@@ -127,6 +127,7 @@ class Staged(Classifier, ABC):
         if not hasattr(self, "network"):
             torch.manual_seed(self.progress.seed)
             self.build(data.info)
+        data.frame(self.info)
         require(
             (self.info.classes, self.info.shape) == (data.classes, data.shape),
             f"this model was built for other classes or another shape than {data.title} has: create a new one",
@@ -142,7 +143,7 @@ class Staged(Classifier, ABC):
         self._stages = limits.fit_into(self.stages(), self.trainer, lambda s: steps(s.batch_size or self.batch_size))
 
     def on_fit_start(self) -> None:
-        self.data.frame(self.info.whole)
+        self.data.frame(self.info)
         self.use_trainer_precision()
         if self._resumed:
             self.samples.update({name: state.to(self.device) for name, state in self.samples.items()})
