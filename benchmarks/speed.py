@@ -27,7 +27,7 @@ from PIL import Image
 
 import nlc
 import nlc.methods
-from nlc.cli.lightning_cli import run
+from nlc.commands.lightning_cli import run
 from nlc.data import files
 from nlc.outputs.quiet import quiet_lightning
 from nlc.training.hardware import default_precision
@@ -198,7 +198,7 @@ def main() -> None:
     parser.add_argument("root", type=Path, help="the folder with Fashion-MNIST's four idx.gz files")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     args = parser.parse_args()
-    multiprocessing.set_forkserver_preload(["nlc.cli.lightning_cli", "timm", "stock"])
+    multiprocessing.set_forkserver_preload(["nlc.commands.lightning_cli", "timm", "stock"])
     for name in args.parts:
         print(f"\n{parts[name].__doc__}")
         parts[name](args.root)

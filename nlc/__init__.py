@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from nlc.studies import *  # noqa: F403
 
 _PACKAGES = ("nlc.methods", "nlc.data", "nlc.outputs", "nlc.auditing", "nlc.studies")
-_FUNCTIONS = ("audit", "from_dataset", "study")
+_FUNCTIONS = ("audit", "from_dataset", "study", "write_results")
 
 
 def __getattr__(name: str) -> Any:

@@ -67,3 +67,12 @@ def reading(path: str | Path, kind: str) -> Iterator[None]:
     except Exception as error:
         cause = str(error).partition("\n")[0].partition(". ")[0] or type(error).__name__
         raise FileError(path, f"cut off, damaged or not {kind} ({cause})") from error
+
+
+@contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    """Turn a full disk, a quota or a missing permission into an `InputError` that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise FileError(path, f"cannot be written ({error.strerror or error})") from error

@@ -7,13 +7,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from nlc.errors import writing
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a draft to write, and move it over `path` once it is whole."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    yield draft
-    draft.replace(path)
+    with writing(path):
+        try:
+            yield draft
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

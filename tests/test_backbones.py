@@ -2,7 +2,8 @@ import pytest
 import timm
 import torch
 from torch import nn
-from torchvision.transforms.functional import normalize, resize
+from torch.nn import functional as F
+from torchvision.transforms.functional import normalize
 
 import nlc
 from nlc import InputError
@@ -78,7 +79,8 @@ def test_a_pretrained_backbone_brings_its_size_and_normalisation():
     built = network("timm/resnet18.a1_in1k", [1, 28, 28]).eval()
     reference = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
     x = torch.rand(1, 1, 28, 28)
-    prepared = normalize(resize(x.expand(-1, 3, -1, -1), [224, 224]), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    enlarged = F.interpolate(x.expand(-1, 3, -1, -1), 224, mode=reference.pretrained_cfg["interpolation"])
+    prepared = normalize(enlarged, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     torch.testing.assert_close(built.features(x), reference(prepared), atol=1e-3, rtol=1e-3)
 
 

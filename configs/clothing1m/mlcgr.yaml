@@ -5,6 +5,7 @@ model:
     backbone: resnet50
     optimizer: sgd
     lr: 0.002
+    head_lr_factor: 1
     weight_decay: 0.001
     schedule: cosine
     batch_size: 32

@@ -6,6 +6,7 @@ data:
 options:
   model.backbone: resnet50
   model.lr: 0.002
+  model.head_lr_factor: 1
   model.weight_decay: 0.001
   model.batch_size: 32
   trainer.max_epochs: 80

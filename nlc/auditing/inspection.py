@@ -1,5 +1,7 @@
 """The checks of an audit beyond the training labels."""
 
+from dataclasses import replace
+
 import torch
 from lightning import Callback, Trainer
 from torch import Tensor
@@ -26,8 +28,9 @@ class Inspection(Callback):
         assert data.source
         verdicts = [method.verdict, *([_test_verdict(method, data)] if data.source.test else [])]
         both = _Splits(data, verdicts)
-        method.findings = [both.duplicates(), both.strays(), *([both.test_labels()] if data.source.test else [])]
-        method.summary |= {f"audit/{finding.name}": finding.count for finding in method.findings}
+        findings = (both.duplicates(), both.strays(), *([both.test_labels()] if data.source.test else []))
+        counts = {f"audit/{finding.name}": finding.count for finding in findings}
+        method.driver.result = replace(method.result, findings=findings).with_summary(counts)
 
 
 def _test_verdict(method: Relabel, data: NoisyData) -> Verdict:

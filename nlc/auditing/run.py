@@ -55,7 +55,9 @@ class Audit:
         return [{"id": name, "cause": cause} for name, cause in self.data.skipped().items()]
 
     def _records(self, name: str) -> Records:
-        return [record for finding in self.method.findings if finding.name == name for record in finding.records()]
+        return [
+            record for finding in self.method.result.findings if finding.name == name for record in finding.records()
+        ]
 
 
 def audit(

@@ -1,6 +1,7 @@
-"""Pretrained backbones from timm, which is imported only when one is asked for."""
+"""Backbones from timm, which is imported only when one is asked for."""
 
 import re
+from typing import Any
 
 from torch import nn
 
@@ -15,27 +16,32 @@ def timm_name(backbone: object) -> str | None:
     return match[1] if match else ALIASES.get(str(backbone))
 
 
-def pretrained_side(backbone: object) -> int | None:
-    """The side of the images that a pretrained backbone was trained on."""
-    if not (name := timm_name(backbone)):
-        return None
+def timm_config(name: str) -> Any:
+    """What the model expects as its input."""
     import timm
 
     try:
-        config = timm.models.get_pretrained_cfg(name, allow_unregistered=False)
+        return timm.models.get_pretrained_cfg(name, allow_unregistered=False)
     except RuntimeError as error:
         raise InputError(f"timm has no pretrained model {name!r}") from error
-    return config.input_size[-1]
 
 
-def from_timm(name: str, side: int | None, pretrained: bool) -> tuple[nn.Module, list[float], list[float]]:
-    """The model without its classifier, and the mean and deviation by which it wants its input standardised."""
+def pretrained_side(backbone: object) -> int | None:
+    """The side of the images that a pretrained backbone was trained on."""
+    return timm_config(name).input_size[-1] if (name := timm_name(backbone)) else None
+
+
+def from_timm(name: str, side: int | None, weights: bool, channels: int = 3) -> tuple[nn.Module, int | None]:
+    """The model without its classifier, and the side that it takes: this one, unless it cannot leave its own."""
     import timm
 
+    config = timm_config(name)
     try:
-        model = timm.create_model(name, pretrained=pretrained, num_classes=0)
+        model = timm.create_model(name, pretrained=weights, num_classes=0, in_chans=channels)
     except Exception as error:  # the hub's client has many errors, with no common base
         raise InputError(f"the weights of {name} could not be loaded: {error}") from error
-    if side and hasattr(model, "set_input_size"):  # a transformer's position embedding has to follow
+    if side and callable(getattr(model, "set_input_size", None)):  # a transformer's position embedding has to follow
         model.set_input_size(img_size=(side, side))
-    return model, list(model.pretrained_cfg["mean"]), list(model.pretrained_cfg["std"])
+    elif config.fixed_input_size:
+        side = config.input_size[-1]
+    return model, side

@@ -54,7 +54,7 @@ def main(args: Sequence[str] | None = None) -> None:
         if (command := options.pop("command")) in OWN_COMMANDS:
             OWN_COMMANDS[command][0].run(**options)
         else:
-            from nlc.cli.lightning_cli import run
+            from nlc.commands.lightning_cli import run
 
             run(command, args[1:])
     except NlcError as error:

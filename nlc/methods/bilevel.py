@@ -24,13 +24,15 @@ class BiLevel(WarmedUp):
 
     corrector: nn.Module
     default_meta_lr = 1e-3
+    set_aside = ("corrector",)
 
     def __init__(self, lookahead: meta.Lookahead = "head", meta_lr: float | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_one_of(meta.Lookahead, lookahead=lookahead)
         self.require_positive(meta_lr=meta_lr)
         self.lookahead, self.meta_lr = lookahead, meta_lr or self.default_meta_lr
-        self._meta_state: dict[str, Any] | None = None
+        self._meta_optimizer: torch.optim.Optimizer | None = None
+        self._meta_state: dict[str, Any] | None = None  # of a checkpoint
 
     @abstractmethod
     def make_corrector(self, width: int, classes: int) -> nn.Module: ...
@@ -67,13 +69,19 @@ class BiLevel(WarmedUp):
         super().build(info)
         self.corrector = self.make_corrector(self.network.head.in_features, len(info.classes))
 
-    def on_fit_start(self) -> None:
-        super().on_fit_start()
-        # The meta-gradient scales with the network's rate, and can be far below Adam's usual epsilon.
-        self.meta_optimizer = torch.optim.Adam(self.corrector.parameters(), self.meta_lr, eps=1e-12, fused=True)
-        if self._meta_state:
-            self.meta_optimizer.load_state_dict(self._meta_state)
-        self._meta_state = None
+    def setup(self, stage: str) -> None:
+        if stage == "fit":
+            self._meta_optimizer = self._meta_state = None
+
+    @property
+    def meta_optimizer(self) -> torch.optim.Optimizer:
+        """Made on first use, when the corrector is on its device."""
+        if self._meta_optimizer is None:
+            # The meta-gradient scales with the network's rate, and can be far below Adam's usual epsilon.
+            self._meta_optimizer = torch.optim.Adam(self.corrector.parameters(), self.meta_lr, eps=1e-12, fused=True)
+            if self._meta_state:
+                self._meta_optimizer.load_state_dict(self._meta_state)
+        return self._meta_optimizer
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
@@ -82,4 +90,5 @@ class BiLevel(WarmedUp):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        self._meta_state = checkpoint["nlc"]["meta_optimizer"] if self._fitting else None
+        if self.command == "fit":
+            self._meta_optimizer, self._meta_state = None, checkpoint["nlc"]["meta_optimizer"]

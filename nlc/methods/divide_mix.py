@@ -80,12 +80,13 @@ class DivideMix(Paired):
         refined = own[0].lerp(self.one_hot(labelled.y), self.samples["clean"][labelled.ids, number, None])
         guessed = (own[1] + second_opinion) / 2
         targets = (torch.stack([refined, refined, guessed, guessed], dim=1).log() / self.temperature).softmax(2)
+        x, rest = network.mixable(x)
         # Each sample's views now follow one another, and a row's partner is any of the next sample's four.
         x = x.unflatten(0, (4, size)).transpose(0, 1).flatten(0, 1)
         pairing = 4 + (labelled.ids[:, None].expand(-1, 4).flatten() + int(self.shared_random.integers(4))) % 4
         share = self.shared_random.beta(self.mixup, self.mixup)
         x, targets = mixup(min(share, 1 - share), x, targets.flatten(0, 1), pairing=pairing)
-        logits = network(x)
+        logits = rest(x)
         (known, unknown), (labels, guesses) = (part.view(size, 2, 2, -1).unbind(1) for part in (logits, targets))
         ramp = min(1, self.stage_point * self.stage.epochs / min(MOST_RAMP_EPOCHS, self.stage.epochs))
         return (

@@ -27,19 +27,20 @@ class MCorrection(WarmedUp):
         self.mixup, self.balance = mixup, balance
 
     def warmup_loss(self, batch: Batch) -> Tensor:
-        x, target = mixup(self._share(), batch.x, self.one_hot(batch.y))
-        return F.cross_entropy(self(x), target)
+        return F.cross_entropy(*self._mixed(batch.x, self.one_hot(batch.y)))
 
     def corrected_loss(self, batch: Batch) -> Tensor:
         with self.evaluating():
             predicted = self.one_hot(self(batch.x).argmax(1))
         target = self.one_hot(batch.y).lerp(predicted, self.samples["noisiness"][batch.ids, None])
-        x, target = mixup(self._share(), batch.x, target)
-        logits = self(x)
+        logits, target = self._mixed(batch.x, target)
         return F.cross_entropy(logits, target) + self.balance * balance_loss(logits, ranks.total)
 
-    def _share(self) -> float:
-        return self.shared_random.beta(self.mixup, self.mixup)
+    def _mixed(self, x: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits and the targets of mixed samples."""
+        x, network = self.network.mixable(x)
+        x, target = mixup(self.shared_random.beta(self.mixup, self.mixup), x, target)
+        return network(x), target
 
     def end_epoch(self) -> None:
         if not self.warming_up:

@@ -13,12 +13,12 @@ from nlc.methods.bilevel import BiLevel
 from nlc.noise.estimate import confident_confusion
 from nlc.protocol import Batch, Draw, View
 from nlc.training import meta, ranks
+from nlc.training.checkpoints import OWN
 from nlc.training.stages import Stage
 
 HIDDEN = 200
 GOOD_FEATURES_TEMPERATURE = 0.4
 AFTER_WARM_UP = ("negative_weight", "regularizer", "meta_view", "train_on_all", "lookahead", "meta_lr")
-OWN_FILTER = "own"  # stands for a user's object in a checkpoint
 
 
 class MLCGR(BiLevel):
@@ -64,8 +64,8 @@ class MLCGR(BiLevel):
         require_one_of(View, meta_view=meta_view)
         self.require_positive(filter_every=filter_every, temperature=temperature)
         if isinstance(filter, Filter):
-            self.hparams["filter"] = OWN_FILTER
-        elif filter not in (None, OWN_FILTER):
+            self.hparams["filter"] = OWN
+        elif filter not in (None, OWN):
             require(filter in tuple(FILTERS), f"unknown filter {filter!r}: choose from {', '.join(FILTERS)}")
             filter = GradientScore(cosine_weight) if filter == "gradient_score" else FILTERS[str(filter)]()
         self.filter = filter if isinstance(filter, Filter) else None
@@ -95,8 +95,9 @@ class MLCGR(BiLevel):
             negative = weight and weight * negative_loss(logits[count:], noisy.y)
             return F.cross_entropy(logits[:count], clean.y) + negative + self.generalization(features[:count], clean.y)
 
-        meta_x = x[-len(clean.y) - len(noisy.y) :] if self.train_on_all else torch.cat([clean.x, noisy.x])
-        seen = step.features[-len(meta_x) :] if self.train_on_all else None
+        both = slice(-len(clean.y) - len(noisy.y), None)
+        meta_x = x[both] if self.train_on_all else torch.cat([clean.x, noisy.x])
+        seen = step.features[both] if self.train_on_all else None
         self.meta_step(step, target(), meta_x, meta_loss, penalty, seen)
         with torch.no_grad():
             corrected = target()
@@ -132,15 +133,16 @@ class MLCGR(BiLevel):
 
     # Filtering, between epochs.
 
-    def on_fit_start(self) -> None:
-        require(self.filter or self.hparams["filter"] != OWN_FILTER, "this run used your own filter: pass it again")
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        lacking = stage == "fit" and not self.filter and self.hparams["filter"] == OWN
+        require(not lacking, "this run used your own filter: pass it again")
         if self.filter:
             self.filter.state = self.samples
-        super().on_fit_start()
 
     def stage_identity(self, stage: Stage) -> object:
         """A sweep over the options of the meta step shares its warm-up."""
-        if stage.name != "warm_up" or self.hparams["filter"] == OWN_FILTER:
+        if stage.name != "warm_up" or self.hparams["filter"] == OWN:
             return None
         return {name: value for name, value in self.hparams.items() if name not in AFTER_WARM_UP}
 
@@ -149,8 +151,14 @@ class MLCGR(BiLevel):
 
     def end_epoch(self) -> None:
         last_of_warmup = self.warming_up and self.progress.is_over(self.stage, self.patience)
-        if self.progress.epochs % self.filter_every and not last_of_warmup:
-            return
+        if last_of_warmup or not self.progress.epochs % self.filter_every:
+            self._filter(relabel=last_of_warmup or not self.warming_up)
+
+    def end_stage(self) -> None:
+        if not self.progress.is_over(self.stage, self.patience):  # an EarlyStopping has ended the warm-up
+            self._filter(relabel=True)
+
+    def _filter(self, relabel: bool) -> None:
         ids = self.data.train_ids.to(self.device)
         given, classes = self.data.given.to(self.device)[ids], len(self.matrix)
         logits, corrected, features = self.scan(self._outputs, ids).tensor_split([classes, 2 * classes], dim=1)
@@ -158,7 +166,7 @@ class MLCGR(BiLevel):
         if self.filter:
             self.samples["subset"] = torch.full_like(self.data.given, -1, device=self.device)
             self.samples["subset"][ids] = split_by_score(self.filter(logits, given, features), given, self.share)
-        if not self.warming_up or last_of_warmup:
+        if relabel:
             self.samples["targets"][ids] = self.moved(self.samples["targets"][ids], corrected, given)
 
     def _outputs(self, x: Tensor) -> Tensor:

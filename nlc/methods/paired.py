@@ -26,7 +26,7 @@ class Paired(WarmedUp):
         self.peer = self.network.twin()
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        return self.groups_of(self.network) + self.groups_of(self.peer)
+        return super().parameter_groups() + self.groups_of(self.peer)
 
     def both(self, x: Tensor) -> Tensor:
         """The logits of each network, (B, 2, C)."""

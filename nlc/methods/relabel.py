@@ -89,13 +89,13 @@ class Relabel(Method):
         self.trust = self.hparams["trust"] or self.regime.trust
         self.register_buffer("scale", torch.ones(()))
         self.register_buffer("boost", torch.ones(()))
-        self.register_buffer("estimated", torch.tensor(False))
+        self.register_buffer("estimated", torch.tensor(0))
 
     def stages(self) -> list[Stage]:
         # Few large steps hold a network on feature vectors back from memorising them.
         size = 128 if len(self.info.shape) == 3 else min(512, math.ceil(len(self.data.train_ids) / 4))
         epochs = self.hparams["epochs"] or self.regime.epochs
-        return [Stage("train", epochs, batch_size=self.hparams["batch_size"] or size)]
+        return [Stage("train", epochs, batch_size=self.hparams["batch_size"] or self.data.batch_size or size)]
 
     @property
     def few_vectors(self) -> bool:
@@ -122,7 +122,7 @@ class Relabel(Method):
             ids, given = self.data.train_ids, self.data.given.to(self.device)
             self.samples["targets"] = self.one_hot(given)
             self.samples["targets"][ids] = true_label_posterior(self._left_out(ids), given[ids], self.matrix)
-            self.estimated.fill_(True)
+            self.estimated.fill_(1)
 
     def _left_out(self, ids: Tensor) -> Tensor:
         x = self.scan(self.network.standardized, ids)
@@ -171,7 +171,7 @@ class Relabel(Method):
         else:
             matrix = first_matrix(logits, given)
         self.matrix.copy_(matrix)
-        self.estimated.fill_(True)
+        self.estimated.fill_(1)
         self._warming_up = False  # a step that read the buffer would wait for the device
 
     def assumed_transition(self) -> Tensor:

@@ -30,6 +30,7 @@ class TRevision(TransitionMethod):
 
     default_matrix_lr = 1e-3
     reweights = True
+    set_aside = ("slack",)
 
     def __init__(
         self,

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from nlc.errors import require
 from nlc.methods.base import Method
+from nlc.methods.parts.sharing import shared_options
 from nlc.noise.estimate import ESTIMATORS
 from nlc.noise.read import read_matrix
 from nlc.protocol import Batch
@@ -60,9 +61,9 @@ class TransitionMethod(Method):
 
     def stage_identity(self, stage: Stage) -> object:
         if stage.name == "estimate":
-            return self.shared_options()
+            return shared_options(self)
         alike = self.reweights and self.estimator and stage.name == "correct"
-        return [self.shared_options(), self.hparams["transition"]] if alike else None
+        return [shared_options(self), self.hparams["transition"]] if alike else None
 
     def start_fit(self) -> None:
         if self.estimator:

@@ -1,14 +1,13 @@
 """What the command line shows: a bar for each stage, and a short result."""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lightning import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
-if TYPE_CHECKING:
-    from nlc.methods import Method
+from nlc.outputs.access import Run
 
 SHOWN = ("train/loss", "val/loss", "val/acc")
 
@@ -31,18 +30,18 @@ class StageBar(ProgressBar):
     def print(self, *args: Any, **kwargs: Any) -> None:
         tqdm.write(" ".join(map(str, args)))
 
-    def on_train_start(self, trainer: Trainer, method: "Method") -> None:
-        self._shown = method.progress.epochs
+    def on_train_start(self, trainer: Trainer, method: Run) -> None:
+        self._shown = method.fit_state.progress.epochs
 
-    def on_train_epoch_start(self, trainer: Trainer, method: "Method") -> None:
+    def on_train_epoch_start(self, trainer: Trainer, method: Run) -> None:
         self._show_epoch(method)
-        if self._bar is None or not method.progress.stage_epochs:
+        if self._bar is None or not method.fit_state.progress.stage_epochs:
             self._close()
             steps = int(trainer.num_training_batches)
             self._bar = tqdm(
-                desc=method.stage_name,
-                total=steps * method.stage.epochs,
-                initial=steps * method.progress.stage_epochs,
+                desc=method.fit_state.stage_name,
+                total=steps * method.fit_state.stage.epochs,
+                initial=steps * method.fit_state.progress.stage_epochs,
                 disable=not (self._enabled and sys.stderr.isatty()),
                 bar_format="{desc:<9}{percentage:3.0f}%|{bar:20}| {elapsed}<{remaining}{postfix}",
             )
@@ -51,21 +50,21 @@ class StageBar(ProgressBar):
         if self._bar is not None:
             self._bar.update()
 
-    def on_train_end(self, trainer: Trainer, method: "Method") -> None:
+    def on_train_end(self, trainer: Trainer, method: Run) -> None:
         self._show_epoch(method)
         self._close()
 
     def on_exception(self, *_: Any, **__: Any) -> None:
         self._close()
 
-    def _show_epoch(self, method: "Method") -> None:
-        for row in method.progress.history[self._shown :] if self._enabled else ():
+    def _show_epoch(self, method: Run) -> None:
+        for row in method.fit_state.progress.history[self._shown :] if self._enabled else ():
             numbers = ", ".join(f"{name} {row[name]:.3f}" for name in SHOWN if name in row)
             if self._bar is None or self._bar.disable:
                 print(f"epoch {row['epoch']} ({row['stage']}): {numbers}", file=sys.stderr)
             else:
                 self._bar.set_postfix_str(f"epoch {row['epoch']}: {numbers}")
-        self._shown = method.progress.epochs
+        self._shown = method.fit_state.progress.epochs
 
     def _close(self) -> None:
         if self._bar is not None:
@@ -79,6 +78,7 @@ def result_text(summary: dict[str, Any]) -> str:
         "epochs": "{method} on {data}: {epochs} epochs in {seconds:.0f} s, chose epoch {chosen_epoch}",
         "val/acc": "  validation     {val/acc:.2%} agree with the given labels, loss {val/loss:.4f}",
         "test/acc": "  test accuracy  {test/acc:.2%}, loss {test/loss:.4f}",
+        "test/acc_top5": "  top-5 accuracy {test/acc_top5:.2%}",
         "labels/count": "  flagged        {labels/flagged:,} of {labels/count:,} labels",
         "audit/test_labels": "  test labels    {audit/test_labels:,} flagged",
         "audit/duplicates": "  duplicates     {audit/duplicates:,} pairs differ in label or split",

@@ -1,18 +1,15 @@
 """The W&B panels beyond plain numbers. Without a `WandbLogger` this does nothing, and wandb is not imported."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
 from nlc.noise.verdict import Verdict
-from nlc.outputs.access import data_of
+from nlc.outputs.access import Run, data_of
 from nlc.outputs.plots import heat_map
-
-if TYPE_CHECKING:
-    from nlc.methods import Method
 
 SUSPECTS = 100
 
@@ -33,7 +30,7 @@ class Dashboard(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.run_id = state_dict["run_id"]
 
-    def on_fit_start(self, trainer: Trainer, method: "Method") -> None:
+    def on_fit_start(self, trainer: Trainer, method: Run) -> None:
         for logger in _loggers(trainer):
             if self.run_id not in (None, logger.version):
                 warnings.warn(
@@ -41,14 +38,14 @@ class Dashboard(Callback):
                 )
             self.run_id = logger.version
 
-    def on_train_epoch_end(self, trainer: Trainer, method: "Method") -> None:
+    def on_train_epoch_end(self, trainer: Trainer, method: Run) -> None:
         for logger in _loggers(trainer):
             if method.interim:
                 logger.log_metrics(_panels(method.interim, method, "filter"), trainer.global_step)
 
-    def on_fit_end(self, trainer: Trainer, method: "Method") -> None:
+    def on_fit_end(self, trainer: Trainer, method: Run) -> None:
         for logger in _loggers(trainer):
-            panels = _panels(method.verdict, method, "labels") | {"labels/suspects": _suspects(trainer, method)}
+            panels = _panels(method.result.verdict, method, "labels") | {"labels/suspects": _suspects(trainer, method)}
             logger.log_metrics(panels, trainer.global_step)
             logger.experiment.summary.update(method.summary)
 
@@ -57,7 +54,7 @@ def _loggers(trainer: Trainer) -> list[WandbLogger]:
     return [logger for logger in trainer.loggers if isinstance(logger, WandbLogger) and trainer.is_global_zero]
 
 
-def _panels(verdict: Verdict, method: "Method", prefix: str) -> dict[str, Any]:
+def _panels(verdict: Verdict, method: Run, prefix: str) -> dict[str, Any]:
     import wandb
 
     histogram = np.histogram(verdict.p_wrong.numpy(), bins=50, range=(0, 1))
@@ -67,10 +64,10 @@ def _panels(verdict: Verdict, method: "Method", prefix: str) -> dict[str, Any]:
     }
 
 
-def _suspects(trainer: Trainer, method: "Method") -> Any:
+def _suspects(trainer: Trainer, method: Run) -> Any:
     import wandb
 
-    verdict, classes, samples = method.verdict, method.info.classes, data_of(trainer).train
+    verdict, classes, samples = method.result.verdict, method.info.classes, data_of(trainer).train
     rows = verdict.most_suspect_first()[:SUSPECTS]
     table = wandb.Table(columns=["id", "image", "given", "suggested", "p_wrong"])
     for row, picture in zip(rows.tolist(), samples.x.pictures(rows), strict=True):

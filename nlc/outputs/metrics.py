@@ -1,19 +1,15 @@
 """The metrics that need true labels. No other code sees those."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from lightning import Callback, Trainer
+from lightning import Trainer
 from torch import Tensor
 from torchmetrics.functional.classification import binary_f1_score, binary_precision, binary_recall
 
+from nlc.data import NoisyData
 from nlc.filters import CLEAN, NOISY
 from nlc.noise.matrices import relative_error
 from nlc.noise.verdict import Verdict
-from nlc.outputs.access import data_of
-from nlc.training.checkpoints import describe, describe_trainer
-
-if TYPE_CHECKING:
-    from nlc.methods import Method
 
 
 def label_metrics(verdict: Verdict, true: Tensor, prefix: str) -> dict[str, float]:
@@ -44,53 +40,33 @@ def state_metrics(samples: dict[str, Tensor], true: Tensor, given: Tensor, ids: 
     return {name: float(share) for name, share in shares.items()}
 
 
-class TruthMetrics(Callback):
-    """Compares each epoch, and the end of the fit, with the truth where the data knows it."""
+def of_epoch(interim: Verdict | None, samples: dict[str, Tensor], data: NoisyData) -> dict[str, float]:
+    """Nothing, unless the data knows the truth."""
+    if not (truth := data.truth):
+        return {}
+    found = label_metrics(interim, truth.labels, "filter") if interim else {}
+    if interim:
+        found["transition/rre"] = relative_error(interim.transition, truth.transition)
+    return found | state_metrics(samples, truth.labels, data.given, data.train_ids)
 
-    def on_fit_start(self, trainer: Trainer, method: "Method") -> None:
-        model, data = describe(method), describe(method.data)
-        config = {
-            "method": type(method).__name__,
-            "dataset": type(method.data).__name__,
-            "model": model["init_args"],
-            "data": data["init_args"],
-            "trainer": describe_trainer(trainer),
-        }
-        for logger in trainer.loggers if trainer.enable_autolog_hparams else ():
-            logger.log_hyperparams(config)
 
-    def on_train_epoch_end(self, trainer: Trainer, method: "Method") -> None:
-        truth, verdict = data_of(trainer).truth, method.interim
-        if truth and verdict:
-            method.record(label_metrics(verdict, truth.labels, "filter"))
-            method.record({"transition/rre": relative_error(verdict.transition, truth.transition)})
-        if truth:
-            method.record(
-                state_metrics(method.samples, truth.labels, data_of(trainer).given, data_of(trainer).train_ids)
-            )
+def of_fit(verdict: Verdict, data: NoisyData) -> dict[str, Any]:
+    numbers: dict[str, Any] = {
+        "labels/count": len(verdict.ids),
+        "labels/flagged": int(verdict.flagged.sum()),
+        "labels/expected_wrong": float(verdict.p_wrong.double().sum()),
+    }
+    if truth := data.truth:
+        numbers |= label_metrics(verdict, truth.labels, "labels")
+        numbers["labels/noise_rate"] = float((verdict.given != truth.labels).double().mean())
+        numbers["transition/rre"] = relative_error(verdict.transition, truth.transition)
+    return numbers
 
-    def on_fit_end(self, trainer: Trainer, method: "Method") -> None:
-        truth, verdict, progress = data_of(trainer).truth, method.verdict, method.progress
-        numbers: dict[str, Any] = {
-            "labels/count": len(verdict.ids),
-            "labels/flagged": int(verdict.flagged.sum()),
-            "labels/expected_wrong": float(verdict.p_wrong.double().sum()),
-        }
-        if truth:
-            numbers |= label_metrics(verdict, truth.labels, "labels")
-            numbers["labels/noise_rate"] = float((verdict.given != truth.labels).double().mean())
-            numbers["transition/rre"] = relative_error(verdict.transition, truth.transition)
-        for logger in trainer.loggers:
-            logger.log_metrics(numbers, trainer.global_step)
-            logger.save()
-        method.summary |= {
-            "method": type(method).__name__,
-            "data": type(method.data).__name__,
-            "stage": method.stage_name,
-            "epochs": progress.epochs,
-            "chosen_epoch": progress.chosen_epoch if progress.chosen else progress.epochs,
-            "seconds": sum(float(row["seconds"]) for row in progress.history),
-            "transition/source": method.transition_source,
-            "trusted_labels": method.data.trusted_count if method.needs_trusted else 0,
-            **numbers,
-        }
+
+def log_options(trainer: Trainer, model: dict[str, Any], origin: dict[str, Any]) -> None:
+    """Under the same names for every method, so that runs can be compared."""
+    parts = {"method": model, "dataset": origin["data"]}
+    config = {name: part["class_path"].rpartition(".")[2] for name, part in parts.items()}
+    config |= {"model": model["init_args"], "data": origin["data"]["init_args"], "trainer": origin["trainer"]}
+    for logger in trainer.loggers if trainer.enable_autolog_hparams else ():
+        logger.log_hyperparams(config)

@@ -1,20 +1,25 @@
 """One cell in its folder: running it, resuming it, and reading its result."""
 
 import json
+import multiprocessing
 import os
 import shutil
 import sys
+import threading
 import traceback
 from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock
 
+from nlc.commands.lightning_cli import run
 from nlc.errors import NlcError, reading, require
 from nlc.files import write_text
+from nlc.outputs.access import data_of
 from nlc.studies.grid import Cell
 
-RECORD, LOG = "cell.json", "log.txt"
+RECORD, LOG, LOCKS = "cell.json", "log.txt", ".locks"
 
 
 def folder_of(cell: Cell, out: Path) -> Path:
@@ -42,9 +47,24 @@ def is_finished(cell: Cell, out: Path) -> bool:
 
 
 def run_cell(cell: Cell, out: Path, environment: dict[str, str], threads: int | None, wandb: str | None) -> None:
-    """Meant for a process of its own, whose output and environment it takes over."""
-    from nlc.cli.lightning_cli import run
+    """Meant for a process of its own, whose output and environment it takes over.
 
+    It waits while another process holds the cell, such as the job of a study that was killed.
+    """
+    if study := multiprocessing.parent_process():
+        threading.Thread(target=_end_with, args=(study,), daemon=True).start()
+    with FileLock(out / LOCKS / cell.name):
+        if not is_finished(cell, out):
+            _train(cell, out, environment, threads, wandb)
+
+
+def _end_with(study: multiprocessing.process.BaseProcess) -> None:
+    """A study that is killed cannot stop its cells."""
+    study.join()
+    os._exit(1)
+
+
+def _train(cell: Cell, out: Path, environment: dict[str, str], threads: int | None, wandb: str | None) -> None:
     folder = folder_of(cell, out)
     resumed = (folder / "metrics.csv").exists()
     if not resumed:  # it holds no finished epoch
@@ -54,14 +74,14 @@ def run_cell(cell: Cell, out: Path, environment: dict[str, str], threads: int | 
     torch.set_num_threads(threads or torch.get_num_threads())
     record: dict[str, Any] = {"args": cell.args}
     write_text(folder / RECORD, json.dumps(record))
-    with (folder / LOG).open("a") as log:
+    with (folder / LOG).open("a", encoding="utf-8") as log:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
     args = [*cell.args, f"--out={folder}", f"--shared_stages={out / 'stages'}"]
     args += [f"--wandb={wandb}"] * bool(wandb) + [f"--ckpt_path={folder / 'checkpoints' / 'last.ckpt'}"] * resumed
     try:
         cli = run("fit", args)
-        data = cli.datamodule
+        data = data_of(cli.trainer)
         record |= {
             "summary": cli.model.summary,
             "classes": data.classes,

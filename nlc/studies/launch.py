@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 from collections.abc import Iterator
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -19,8 +20,9 @@ def on_this_machine(cells: list[Cell], out: Path, jobs: int | None, wandb: str |
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     gpus = _visible_gpus()
     jobs = min(jobs or len(gpus) or cores, len(cells))
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["nlc.cli.lightning_cli"])  # torch is imported once, not for each cell
+    threads = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or max(1, cores // jobs))
+    context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+    multiprocessing.set_forkserver_preload(["nlc.studies.cells"])  # torch is imported once, not for each cell
     waiting, free = cells[::-1], list(range(jobs))
     running: dict[Any, tuple[Any, Cell, int]] = {}
     try:
@@ -29,7 +31,7 @@ def on_this_machine(cells: list[Cell], out: Path, jobs: int | None, wandb: str |
                 cell, slot = waiting.pop(), free.pop()
                 gpu = {"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {}
                 environment = {**os.environ, **_group(out), **gpu}
-                process = context.Process(target=run_cell, args=(cell, out, environment, max(1, cores // jobs), wandb))
+                process = context.Process(target=run_cell, args=(cell, out, environment, threads, wandb))
                 process.start()
                 running[process.sentinel] = process, cell, slot
             for sentinel in wait(list(running)):

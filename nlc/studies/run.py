@@ -1,14 +1,18 @@
 """From a study's file to its results."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nlc.errors import InputError, require
-from nlc.studies.cells import LOG, folder_of, is_finished, record_of
-from nlc.studies.grid import read_grid
+from filelock import FileLock, Timeout
+
+from nlc.commands.lightning_cli import check_spelling
+from nlc.errors import InputError, require, writing
+from nlc.studies.cells import LOCKS, LOG, folder_of, is_finished, record_of
+from nlc.studies.grid import Grid, read_grid
 from nlc.studies.launch import on_cluster, on_this_machine
 from nlc.studies.writing import tidy_rows, write_results
 from nlc.tables import write_records
@@ -50,7 +54,24 @@ def study(
     """
     require(jobs is None or jobs > 0, f"jobs must be positive, not {jobs}")
     grid, out = read_grid(config, options, seeds), Path(out).expanduser().absolute()
-    _claim(out)
+    _check_spelling(grid, config)
+    with _claimed(out):
+        return _run(grid, out, jobs, cluster, wandb)
+
+
+def _check_spelling(grid: Grid, config: str | Path) -> None:
+    """Each option is tried with the first cell that has it."""
+    seen: set[str] = set()
+    for cell in grid.cells:
+        if cell.seed == grid.cells[0].seed and not seen.issuperset(cell.args):
+            seen.update(cell.args)
+            try:
+                check_spelling(list(cell.args))
+            except InputError as error:
+                raise InputError(f"{config}: {cell.method} on {cell.data}: {error}") from error
+
+
+def _run(grid: Grid, out: Path, jobs: int | None, cluster: str | None, wandb: str | None) -> Study:
     todo = [cell for cell in grid.cells if not is_finished(cell, out)]
     failed = {}
     ended = on_cluster(todo, out, cluster, grid.cluster, wandb) if cluster else on_this_machine(todo, out, jobs, wandb)
@@ -69,12 +90,16 @@ def study(
     return Study(rows, write_results(grid, records, failed, out), failed)
 
 
-def _claim(out: Path) -> None:
-    """A study replaces its own tables, and never another's files."""
+@contextmanager
+def _claimed(out: Path) -> Iterator[None]:
+    """A study replaces its own tables, and never another's files. One command at a time runs it."""
     taken = [name for name in FILES if (out / name).exists() and not (out / MARK).exists()]
     require(not taken, f"{out} is no study's folder, but holds {', '.join(taken)}: choose another")
-    try:
-        out.mkdir(parents=True, exist_ok=True)
+    with writing(out):
+        (out / LOCKS).mkdir(parents=True, exist_ok=True)
         (out / MARK).touch()
-    except OSError as error:
-        raise InputError(f"{out}: {error.strerror}") from error
+    try:
+        with FileLock(out / LOCKS / "study", blocking=False):
+            yield
+    except Timeout:
+        raise InputError(f"{out}: another command is running this study") from None

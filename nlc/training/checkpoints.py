@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from lightning import Trainer
 
-from nlc.errors import InputError, reading, require
+from nlc.errors import InputError, reading
+from nlc.training.migrations import upgrade
 
-FORMAT = 1
-OWN_BACKBONE = "own"  # stands for a user's module, which a checkpoint cannot rebuild
+OWN = "own"  # stands for a user's module or callable, which a checkpoint cannot rebuild
 
 # The options that decide the result of a fit. `nlc fit --ckpt_path` takes them over.
 TRAINER_OPTIONS = (
@@ -37,14 +37,8 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     """Load tensors and plain values only: no code in the file can run."""
     with reading(path, "a checkpoint of plain values and tensors"):
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        check_format(checkpoint)
+        upgrade(checkpoint)
     return checkpoint
-
-
-def check_format(checkpoint: Any) -> None:
-    require(isinstance(checkpoint, dict) and "nlc" in checkpoint, "not a checkpoint of nlc")
-    found = checkpoint["nlc"]["format"]
-    require(found == FORMAT, f"the checkpoint has format {found}, but this release reads {FORMAT}: upgrade nlc")
 
 
 def class_name(cls: type) -> str:
@@ -58,11 +52,17 @@ def subclasses(base: type[T]) -> Iterator[type[T]]:
         yield from subclasses(child)
 
 
+def is_named(cls: type, name: str) -> bool:
+    """A class of a script is in `__main__` when the script runs, and in a module of its own when it is imported."""
+    ours, script = class_name(cls), f"__main__.{cls.__qualname__}"
+    return name in (ours, script) or (ours == script and name.endswith(f".{cls.__qualname__}"))
+
+
 def find_class(name: str, base: type[T]) -> type[T]:
     """Look among the subclasses that are already imported. A checkpoint can make nothing be imported."""
-    for cls in subclasses(base):
-        if class_name(cls) == name:
-            return cls
+    named = [cls for cls in subclasses(base) if is_named(cls, name)]
+    if named:
+        return max(reversed(named), key=lambda cls: class_name(cls) == name)
     raise InputError(f"the checkpoint holds a {name}, which is not an imported subclass of {base.__name__}")
 
 

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from lightning import Trainer
-from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
+from lightning.pytorch.strategies import SingleDeviceStrategy
 
 from nlc.errors import require
+from nlc.training import internals
 from nlc.training.stages import Stage
 
 
@@ -15,8 +17,7 @@ def check_trainer(trainer: Trainer) -> None:
     """Refuse what would give wrong results in any command."""
     strategy = trainer.strategy
     require(
-        isinstance(strategy, SingleDeviceStrategy)
-        or (isinstance(strategy, DDPStrategy) and strategy._start_method == "popen"),
+        isinstance(strategy, SingleDeviceStrategy) or internals.is_plain_ddp(strategy),
         "this strategy is not supported: for several devices use strategy 'ddp', from a script or `nlc`",
     )
     require(
@@ -34,29 +35,38 @@ def check_fit(trainer: Trainer) -> None:
     require(trainer.limit_train_batches, "limit_train_batches is 0, which leaves nothing to train on")
 
 
-def fit_into(stages: list[Stage], trainer: Trainer, batches: Callable[[Stage], int]) -> list[Stage]:
-    """Scale the stages to `max_epochs` and `max_steps`, where the user gave them, keeping their shares."""
+class Limits(NamedTuple):
+    """The user's `max_epochs` and `max_steps`. -1 is no limit."""
+
+    epochs: int = -1
+    steps: int = -1
+
+
+def given_limits(trainer: Trainer, stages: int) -> Limits:
     if vars(trainer)["fast_dev_run"]:  # one short epoch of every stage
-        trainer.fit_loop.max_epochs = len(stages)
-        trainer.fit_loop.epoch_loop.max_steps = -1
+        return Limits(stages)
+    return Limits(-1 if trainer.max_epochs is None else trainer.max_epochs, trainer.max_steps)
+
+
+def fit_into(stages: list[Stage], given: Limits, trainer: Trainer, batches: Callable[[Stage], int]) -> list[Stage]:
+    """Scale the stages to the user's limits, keeping their shares."""
     names = ", ".join(stage.name for stage in stages)
     interval, fewest = trainer.val_check_interval, min(map(batches, stages))
     too_long = isinstance(interval, int) and trainer.check_val_every_n_epoch and interval > fewest
     require(not too_long, f"val_check_interval is {interval}, but an epoch has only {fewest} batches")
     limits = []
-    if trainer.max_epochs not in (None, -1):
-        epochs = trainer.max_epochs or 0
+    if (epochs := given.epochs) != -1:
         require(epochs >= len(stages), f"max_epochs is {epochs}, but each stage needs an epoch: {names}")
         limits.append(epochs)
-    if trainer.max_steps != -1:
-        steps = [_optimizer_steps(batches(stage), trainer) for stage in stages]
+    if given.steps != -1:
+        steps = [optimizer_steps(batches(stage), trainer) for stage in stages]
         needed = sum(steps[:-1]) + 1
         require(
-            trainer.max_steps >= needed,
-            f"max_steps is {trainer.max_steps}, but it takes {needed} to reach the last stage of: {names}",
+            given.steps >= needed,
+            f"max_steps is {given.steps}, but it takes {needed} to reach the last stage of: {names}",
         )
-        epochs = max(len(stages), trainer.max_steps // max(steps))
-        while sum(s.epochs * n for s, n in zip(_scaled(stages, epochs), steps, strict=True)) < trainer.max_steps:
+        epochs = max(len(stages), given.steps // max(steps))
+        while sum(s.epochs * n for s, n in zip(_scaled(stages, epochs), steps, strict=True)) < given.steps:
             epochs += 1
         limits.append(epochs)
     return _scaled(stages, min(limits)) if limits else stages
@@ -71,7 +81,7 @@ def _scaled(stages: list[Stage], total: int) -> list[Stage]:
     return [replace(stage, epochs=length) for stage, length in zip(stages, lengths, strict=True)]
 
 
-def _optimizer_steps(batches: int, trainer: Trainer) -> int:
+def optimizer_steps(batches: int, trainer: Trainer) -> int:
     limit = trainer.limit_train_batches
     batches = min(batches, limit) if isinstance(limit, int) else max(1, int(batches * limit))
     return math.ceil(batches / trainer.accumulate_grad_batches)

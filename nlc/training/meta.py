@@ -83,7 +83,7 @@ def head_meta_gradient(
     features, meta_features = step.features.detach(), meta_features.detach()
     with torch.no_grad():
         weight, bias = head_gradient((step.logits.softmax(1) - target) / len(target), features)
-        meta_logits = F.linear(meta_features, head.weight - rate * weight, head.bias - rate * bias)
+        meta_logits = head(meta_features) - rate * F.linear(meta_features, weight, bias)
     (residuals,) = torch.autograd.grad(meta_loss(meta_features, meta_logits.requires_grad_()), meta_logits)
     return _of_target(step.logits, F.linear(features, *head_gradient(residuals, meta_features)), rate)
 

@@ -1,12 +1,8 @@
 """Agreement between the ranks of a DDP job. With one process, each function changes nothing."""
 
-import signal
-import threading
 from collections.abc import Iterable, Sequence
 
 import torch
-from lightning import Trainer
-from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor
 from torch import distributed as dist
 from torchmetrics.utilities.distributed import gather_all_tensors
@@ -77,18 +73,3 @@ def merged(entries: dict[str, str]) -> dict[str, str]:
     each: list[dict[str, str]] = [{} for _ in range(dist.get_world_size())]
     dist.all_gather_object(each, entries)
     return {key: value for share in each for key, value in share.items()}
-
-
-def exit_on_sigterm(trainer: Trainer) -> None:
-    """Replace Lightning's handler, whose broadcast deadlocks with the collective that the signal interrupted.
-
-    Nothing needs saving, since last.ckpt is always whole. Lightning restores the first handler at the end.
-    """
-
-    def stop(*_: object) -> None:
-        if trainer.strategy.launcher:
-            trainer.strategy.launcher.kill(signal.SIGTERM)
-        raise SIGTERMException
-
-    if several() and threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, stop)

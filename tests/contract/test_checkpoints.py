@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import nlc
+from nlc.training.migrations import FORMAT
 from tests.contract.common import assert_identical, command, images, state, vectors
 from tests.helpers import cli, each_device, each_method, fit, refusal, trainer
 from tests.test_downloads import Trap
@@ -18,7 +19,7 @@ BEST = "run/checkpoints/best.ckpt"
 def test_a_checkpoint_stands_alone(cls, accelerator):
     method = fit(cls(epochs=2), images(), callbacks=[nlc.RunFolder("run")], accelerator=accelerator)
     for name in ("best", "last"):
-        assert torch.load(f"run/checkpoints/{name}.ckpt", weights_only=True)["nlc"]["format"] == 1
+        assert torch.load(f"run/checkpoints/{name}.ckpt", weights_only=True)["nlc"]["format"] == FORMAT
     loaded = nlc.Method.load_from_checkpoint(BEST)
     assert type(loaded) is cls
     x = torch.rand(5, 3, 8, 8)
@@ -55,7 +56,7 @@ def test_a_matrix_file_is_not_needed_again():
     ("spoil", "cause"),
     [
         (lambda saved: saved.update(info=Trap()), "not a checkpoint of plain values"),
-        (lambda saved: saved.update(format=2), "format 2"),
+        (lambda saved: saved.update(format=99), "format 99"),
         (lambda saved: saved["model"].update(class_path="this.Method"), "not an imported subclass"),
         (lambda saved: saved["model"]["init_args"].update(backbone="this.Module"), "unknown backbone"),
         (

@@ -16,7 +16,7 @@ LAST = "--ckpt_path=run/checkpoints/last.ckpt"
 CPU = "--trainer.accelerator=cpu"
 
 processes = multiprocessing.get_context("forkserver")  # imports torch once for all runs
-processes.set_forkserver_preload(["tests.helpers", "nlc.cli.lightning_cli", "torch._dynamo"])
+processes.set_forkserver_preload(["tests.helpers", "nlc.commands.lightning_cli", "torch._dynamo"])
 
 
 class Signal(Callback):

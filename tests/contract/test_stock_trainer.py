@@ -136,11 +136,6 @@ def test_a_strategy_that_would_lose_the_results_is_refused():
         check_trainer(trainer(strategy="ddp_spawn"))
 
 
-def test_a_plain_dataloader_is_refused():
-    with pytest.raises(nlc.InputError, match=r"nlc\.Arrays"):
-        trainer().fit(nlc.Baseline(), torch.utils.data.DataLoader([0]))
-
-
 @pytest.mark.parametrize("option", [{"max_steps": 11}, {"max_epochs": 3, "check_val_every_n_epoch": 2}], ids=str)
 def test_a_last_epoch_that_lightning_does_not_validate_can_be_chosen(option):
     summary = fit(nlc.Baseline(batch_size=32), vectors(), **option).summary

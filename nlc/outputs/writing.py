@@ -1,0 +1,40 @@
+"""The files of a result, written by plain calls."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from nlc.data import NoisyData
+from nlc.files import write_text
+from nlc.outputs.labels import LABEL_COLUMNS, label_rows, write_matrix
+from nlc.outputs.report import report_page
+from nlc.outputs.result import Result
+from nlc.tables import write_records, write_rows
+
+
+def write_results(folder: str | Path, result: Result, data: NoisyData) -> None:
+    """All of a run folder but its config and checkpoints. summary.json comes last, and marks a finished run."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_metrics(folder, result.history)
+    write_rows(folder / "labels.csv", LABEL_COLUMNS, label_rows(result.verdict, result.classes, data.train.name))
+    for finding in result.findings:
+        write_rows(folder / f"{finding.name}.csv", finding.header, finding.rows)
+    write_matrix(folder / "transition.csv", result.transition, result.classes)
+    page = report_page(result.verdict, data, list(result.history), result.summary, result.findings)
+    write_text(folder / "report.html", page)
+    write_summary(folder, result.summary)
+
+
+def write_metrics(folder: Path, history: Sequence[Mapping[str, Any]]) -> None:
+    write_records(folder / "metrics.csv", history, first=("epoch", "stage"))
+
+
+def write_skipped(path: Path, skipped: Mapping[str, str]) -> None:
+    if skipped:
+        write_rows(path, ["id", "cause"], skipped.items())
+
+
+def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    write_text(folder / "summary.json", json.dumps(summary, indent=2, ensure_ascii=False) + "\n")
