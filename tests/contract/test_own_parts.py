@@ -153,7 +153,9 @@ class Plain(nlc.Baseline):
 )
 def test_the_logged_rate_is_the_one_in_use(cls, expected):
     rates, monitor = Rates(), LearningRateMonitor("step")
-    method = fit(cls(epochs=2, lr=0.1), vectors(), callbacks=[monitor, rates], logger=CSVLogger("."), log_every_n_steps=1)
+    method = fit(
+        cls(epochs=2, lr=0.1), vectors(), callbacks=[monitor, rates], logger=CSVLogger("."), log_every_n_steps=1
+    )
     (logged,) = monitor.lrs.values()
     assert logged == [rate for (rate,) in rates.used["train"]] == pytest.approx(expected)
     assert [row["lr"] for row in method.progress.history] == logged[1::2]
