@@ -169,13 +169,14 @@ class Driver(internals.Conductor):
 
     def on_train_epoch_start(self, trainer: Trainer, method: "Method") -> None:
         self._begin_epoch(method)
-        self.on_train_batch_start(trainer, method, None, 0)
+        if not self.guests.swa_sets_rate(trainer.current_epoch):
+            self.on_train_batch_start(trainer, method, None, 0)
 
     def _begin_epoch(self, method: "Method") -> None:
         progress = method.progress
         torch.manual_seed(derive_seed(progress.seed, progress.epochs, method.global_rank))
         method.shared_random = np.random.default_rng([progress.seed, progress.epochs])
-        self._losses, self.row, self.interim, method.evaluator.latest = [], {"epoch": progress.epochs + 1}, None, None
+        self._losses, self.row, self.interim = [], {"epoch": progress.epochs + 1}, None
 
     def on_train_batch_start(self, trainer: Trainer, method: "Method", batch: Any, batch_idx: int) -> None:
         state, schedule = method.fit_state, method.given["schedule"]
@@ -213,7 +214,9 @@ class Driver(internals.Conductor):
         self.row["stage"] = state.stage.name
         state.end_epoch(self.row)
         self._note_if_finished(trainer, method)
-        if not state.finished:
+        if state.finished:
+            self.guests.choose_swa(method)
+        else:
             method.end_epoch()
         started, self._clock = self._clock, time.perf_counter()
         self.row["seconds"] = self._clock - started
@@ -262,13 +265,15 @@ class Driver(internals.Conductor):
     # The end of a fit.
 
     def on_train_end(self, trainer: Trainer, method: "Method") -> None:
+        self.last_weights = snapshot(method)
         self.guests.complete_averages(method)
+        if not method.fit_state.finished:
+            self.guests.choose_swa(method)
 
     def after_epochs(self, trainer: Trainer, method: "Method") -> None:
         """Take the chosen weights, and judge every training label in one pass."""
         state, data = method.fit_state, data_of(trainer)
-        self.guests.finish(method)
-        self.last_weights = snapshot(method)
+        require(state.progress.epochs, "the fit was stopped before its first epoch, so there is no model")
         epoch = state.deliver(method)
         if state.stage_name != state.stages[-1].name:
             warnings.warn(

@@ -41,7 +41,7 @@ class Evaluator:
         require(same or command != "validate", "validation needs data with the classes of the checkpoint")
 
     def clear(self) -> None:
-        self._batches = []
+        self._batches, self.latest = [], None
 
     def add(self, method: "Method", batch: Batch, others: Weights | None = None) -> None:
         """Keep the logits of a batch, and the classes that other weights predict."""

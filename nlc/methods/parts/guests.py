@@ -10,6 +10,7 @@ from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason
 
 from nlc.errors import require
 from nlc.training import internals, ranks
+from nlc.training.stages import holding, snapshot
 
 if TYPE_CHECKING:
     from nlc.methods.base import Method
@@ -101,13 +102,19 @@ class Guests:
                 if id(tensor) not in averaged:
                     theirs[name].copy_(tensor)
 
-    def finish(self, method: "Method") -> None:
+    def swa_sets_rate(self, epoch: int) -> bool:
+        """Also at the start of a resumed epoch, when its scheduler is yet to be made again."""
+        return any(swa.swa_start < epoch for swa in self._of(stock.StochasticWeightAveraging))
+
+    def choose_swa(self, method: "Method") -> None:
         """SWA would update BatchNorm in one more epoch, in which a method would also change its labels and matrix."""
         for swa in self._of(stock.StochasticWeightAveraging):
             if average := internals.swa_average(swa):
-                swa.transfer_weights(average, method)  # type: ignore[arg-type]
                 ids = method.data.train_ids[method.shared_random.permutation(len(method.data.train_ids))]
-                for network in method.networks():
-                    batches = (internals.delivered(method, batch) for batch in method.data.scan(ids))
-                    torch.optim.swa_utils.update_bn(batches, network)
-                ranks.follow_first(method.buffers())
+                with holding(method, method.state_dict()):
+                    swa.transfer_weights(average, method)  # type: ignore[arg-type]
+                    for network in method.networks():
+                        batches = (internals.delivered(method, batch) for batch in method.data.scan(ids))
+                        torch.optim.swa_utils.update_bn(batches, network)
+                    ranks.follow_first(method.buffers())
+                    method.progress.chosen, method.progress.chosen_epoch = snapshot(method), method.progress.epochs
