@@ -1,7 +1,7 @@
 """What methods and data know of each other. Neither imports the other."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -88,6 +88,7 @@ class Info:
     whole: bool = False  # whether image files are resized whole, or else cut to their middle
     prepared: bool = False  # the inputs come from the user's own pipeline, as their own network takes them
     encoder_views: bool = False  # whether the features also hold the means of two of the encoder's blocks
+    columns: list[dict[str, Any]] = field(default_factory=list)  # how those of a table became features
 
 
 class Data(Protocol):
@@ -143,7 +144,7 @@ class Data(Protocol):
         """Give image files this shape. Arrays keep theirs."""
 
     def frame(self, info: Info) -> None:
-        """Frame image files, and take the encoder's views, as for the model of this description."""
+        """Frame image files, take the encoder's views and read a table's columns as for this model."""
 
     def embed_as(self, encoder: str, size: int | None) -> None:
         """Turn images into the features of this backbone. Feature vectors stay as they are."""

@@ -16,6 +16,7 @@ from nlc.extras import needed
 from nlc.files import replacing
 
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")  # all that Excel writes for western languages
+PARQUET = (".parquet", ".pq")
 SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = "\t;|,"  # the comma last: beside another separator it is a decimal mark or punctuation
 FORMULA = re.compile(r"'*[\s]*[=+\-@]|'*[\t\r]")
@@ -27,7 +28,7 @@ def read_rows(path: str | Path) -> list[list[str]]:
     suffix = path.suffix.lower()
     if suffix in SHEETS:
         return as_text(_sheet(path))
-    if suffix in (".parquet", ".pq"):
+    if suffix in PARQUET:
         table = needed("pyarrow.parquet", "parquet").read_table(path)
         return as_text([table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)])
     content = path.read_bytes()

@@ -1,7 +1,5 @@
 """From a path or arrays to a finished audit."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 from lightning import Callback, Trainer, seed_everything
 
 from nlc.auditing.inspection import Inspection
-from nlc.data import Arrays, Images, NoisyData
+from nlc.data import NoisyData, open_data
 from nlc.errors import require
 from nlc.methods import Relabel
 from nlc.outputs import RunFolder
@@ -84,7 +82,7 @@ def audit(
     """
     require(0 <= seed < 2**32, "seed goes from 0 to 2³² − 1")
     options = {"val_share": 0.0, "own_val": False, "encoder": backbone, "encoder_size": size}
-    data = _data(samples, labels, options | data_options)
+    data = open_data(samples, labels, **options | data_options)
     callbacks: list[Callback] = [Inspection()]
     if out is not None:
         callbacks.append(folder := RunFolder(out))
@@ -104,12 +102,3 @@ def audit(
         if data.source and data.source.test:
             trainer.test(method, data, verbose=False)
     return Audit(method, data)
-
-
-def _data(samples: Any, labels: Any, options: dict[str, Any]) -> NoisyData:
-    whole = isinstance(samples, str | os.PathLike | Mapping)
-    require(whole == (labels is None), "an array of samples needs labels, while a path or a dict brings its own")
-    if not isinstance(samples, str | os.PathLike):
-        return Arrays(arrays=samples if whole else {"x_train": samples, "y_train": labels}, **options)
-    path = Path(samples)
-    return Arrays(path, **options) if path.suffix.lower() in (".npz", ".npy") else Images(path, **options)

@@ -7,8 +7,10 @@ from nlc.data.clothing import Clothing1M
 from nlc.data.digits import Digits
 from nlc.data.fashion import FashionMNIST, FashionMNIST03, FashionMNIST06
 from nlc.data.images import Images
+from nlc.data.opening import open_data as open_data
 from nlc.data.own import adapt as adapt
 from nlc.data.own import from_dataset
+from nlc.data.table import Table
 
 __all__ = [
     "CIFAR10",
@@ -21,5 +23,6 @@ __all__ = [
     "FashionMNIST06",
     "Images",
     "NoisyData",
+    "Table",
     "from_dataset",
 ]

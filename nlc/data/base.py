@@ -28,6 +28,7 @@ from nlc.errors import InputError, about, require
 from nlc.protocol import Batch, Info, Plan
 
 PATH_OPTIONS = {"root", "path", "images", "human_file", "review", "cache"}  # stored in full, to work from any folder
+CACHE = f"{ROOT}/features"
 TEST_SAMPLES = "labelled test samples: x_test with y_test, or a test/ folder"
 SMALL_SIDE = 112  # images up to this side are embedded at it, and others at twice that
 
@@ -88,13 +89,13 @@ class NoisyData(LightningDataModule, ABC):
         split_seed: int = 0,
         encoder: str | None = None,
         encoder_size: int | None = None,
-        cache: str | Path = f"{ROOT}/features",
+        cache: str | Path = CACHE,
         imbalance: float = 1.0,
         open_rate: float = 0.0,
         own_val: bool = True,
     ) -> None:
         super().__init__()
-        self.save_hyperparameters(ignore=["arrays", "own"], logger=False)
+        self.save_hyperparameters(ignore=["arrays", "frame", "own"], logger=False)
         for name in self.hparams.keys() & PATH_OPTIONS:
             self.hparams[name] = self.hparams[name] and Path(self.hparams[name]).expanduser().absolute()
         require(0 <= val_share < 1, f"val_share is a share from 0 to below 1, not {val_share}")

@@ -31,7 +31,11 @@ def from_table(
     headers = [n for n, row in enumerate(rows[:first]) if known & set(map(columns.bare, row))]
     start = headers[-1] + 1 if headers else first
     header, body = rows[start - 1] if start else [], rows[start:]
-    cells, notes = _cells(header, body, name_column, chosen, bool(headers))
+    require(body, "it has no rows below its header")
+    try:
+        (cells, notes), no_labels = _cells(header, body, name_column, chosen, bool(headers)), ""
+    except InputError as error:  # a table to predict needs none
+        cells, notes, no_labels = [[""] * len(body)] * len(columns.HEADS), [], str(error)
     for row in body:
         require(row[name_column], f"the row {row} has no path")
     paths = [posixpath.normpath(row[name_column].replace("\\", "/")) for row in body]
@@ -43,7 +47,22 @@ def from_table(
         group = "" if columns.MISSING.fullmatch(group) else group
         entry = Entry(name, columns.label_of(label), columns.split_of(split), group)
         require(entries.setdefault(name, entry) == entry, f"{name} is listed twice, with different values")
-    return Listing(root, list(entries.values()), notes)
+    return Listing(root, list(entries.values()), notes, no_labels)
+
+
+def lists_images(rows: Rows, folder: Path) -> bool:
+    """Whether a column names image files. Bare ids do so only in a table that has no room for other inputs."""
+    require(rows, "it is empty")
+    probed = _split_at_spaces(rows)[:: len(rows) // PROBES + 1]
+    if any(sum(map(is_image, cells)) >= len(cells) / 3 for cells in zip(*probed, strict=True)):
+        return True
+    inputs = [
+        head for head in rows[0] if head and not any(columns.bare(head) in each for each in columns.HEADS.values())
+    ]
+    try:
+        return len(inputs) <= 2 and bool(_first_file(rows, Finder(folder, None), None))
+    except NoImagesError:
+        return False
 
 
 def _split_at_spaces(rows: Rows) -> Rows:
@@ -62,8 +81,11 @@ def _first_file(rows: Rows, finder: "Finder", chosen: str | None) -> tuple[int, 
         return cell
     # Bare ids. A label or a row number can be the name of a file too, so a column must differ from row to row.
     probed = rows[:: len(rows) // PROBES + 1]
-    found = finder.search({cell for row in (*probed, *rows[:PROBES]) for cell in row if cell})
-    fitting = [n for n in range(len(rows[0])) if len({row[n] for row in probed} & found.keys()) > (len(probed) - 1) / 2]
+    ids = [n for n in range(len(rows[0])) if sum(row[n].count(" ") < 3 for row in probed) > len(probed) / 2]  # no text
+    distinct = [n for n in ids if len({row[n] for row in probed}) > (len(probed) - 1) / 2]
+    cells = {row[n] for row in (*probed, *rows[:PROBES]) for n in distinct}
+    found = finder.search(cells) if cells else {}
+    fitting = [n for n in distinct if len({row[n] for row in probed} & found.keys()) > (len(probed) - 1) / 2]
     fitting = [n for n in fitting if rows[0][n]] or fitting
     if not fitting:
         raise NoImagesError(f"no row names an image file under {finder.base}: name their folder with the option images")
@@ -76,7 +98,6 @@ def _cells(
     header: list[str], body: Rows, name_column: int, chosen: dict[str, str | None], known_header: bool
 ) -> tuple[list[list[str]], list[str]]:
     """The label, split and group of each row, and what was guessed."""
-    require(body, "it has no rows below its header")
     found = {key: n for key in columns.HEADS if (n := columns.headed(header, key, chosen.get(key))) is not None}
     found = {key: n for key, n in found.items() if key == "label" or n != found.get("label")}
     cells = {key: [row[n] for row in body] for key, n in found.items()}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from nlc.data.arrow import shards, table_rows
 from nlc.data.base import NoisyData
 from nlc.data.columns import one_spelling, refuse_several_labels, split_rows
 from nlc.data.decoding import Thumbnails
@@ -17,7 +18,6 @@ from nlc.data.labels import class_names, class_numbers, group_numbers
 from nlc.data.listing import Entry, Listing, from_folders
 from nlc.data.samples import Samples, Source
 from nlc.errors import reading, require
-from nlc.tables import read_rows
 
 LARGEST_DEFAULT_SIDE = 224
 MOST_CHECKED = 100_000  # decoding more before the start would take minutes; they are checked when first used
@@ -28,7 +28,7 @@ class Images(NoisyData):
 
     Args:
         path: A folder of class folders, a folder with train/ and test/ that hold those, or a table of paths or ids
-            with labels: CSV, Excel, Parquet or JSON lines. To predict, any folder of images.
+            with labels: CSV, Excel, Parquet or JSON lines. Or a Hugging Face data set on disk. To predict, any folder.
         size: The side to which images are resized. By default the backbone's own, or else theirs, up to 224.
         images: The folder that holds the files of a table. By default they are looked for from the table's own.
         id_column: The head of the column that names the files, if several could.
@@ -60,12 +60,12 @@ class Images(NoisyData):
         return str(self.path)
 
     def _listing(self) -> Listing:
-        if self.path.is_dir():
+        if self.path.is_dir() and not shards(self.path):
             require(not (self.images or any(self.heads.values())), f"{self.path}: images and columns need a table")
             listing = from_folders(self.path)
         else:
             with reading(self.path, "a table"):
-                listing = from_table(read_rows(self.path), self.path.parent, self.images, self.heads)
+                listing = from_table(*table_rows(self.path, self.cache), self.images, self.heads)
                 if not self.exact_labels:
                     refuse_several_labels(entry.label for entry in listing.entries)
         if self.exact_labels:
