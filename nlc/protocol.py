@@ -164,6 +164,9 @@ class Data(Protocol):
     def steps(self, batch_size: int) -> int:
         """The number of batches in an epoch."""
 
+    def dropped_vectors(self) -> tuple[Tensor, Tensor] | None:
+        """The feature vectors that a review dropped and their old labels, less the copies of kept ones."""
+
     def known_transition(self) -> Tensor:
         """The true matrix, for a user who asked for it."""
 

@@ -245,6 +245,15 @@ def test_the_labels_before_a_review_are_kept():
     assert (data.given.tolist(), data.unreviewed.tolist()) == ([1, 0, 0, 1, 2], [1, 2, 0, 1, 2])
 
 
+def test_what_a_review_dropped_is_known_unless_it_was_a_copy():
+    arrays = blobs(60, shape=(32,))
+    arrays["x_train"][3] = arrays["x_train"][9]
+    Path("review.csv").write_text("id,label,drop\n3,,yes\n5,,yes\nclass:0,1,\n")
+    data = ready(arrays, review="review.csv")
+    x, y = data.dropped_vectors()
+    assert (data.dropped.names, x.tolist(), data.classes[y]) == ([3, 5], arrays["x_train"][5:6].tolist(), "2")
+
+
 def test_balanced_epochs_of_a_given_size():
     data = ready({"x": np.eye(100), "y": [0] * 90 + [1] * 10}, balanced=True, epoch_size=256, val_share=0)
     assert [torch.bincount(batch.y).tolist() for batch in data.train_dataloader()] == [[64, 64]] * 2

@@ -18,7 +18,7 @@ from nlc.data import describing, holding_out
 from nlc.data.decisions import Decision
 from nlc.data.download import ROOT
 from nlc.data.embedding import Embedded, Encoder
-from nlc.data.groups import find_groups
+from nlc.data.groups import find_groups, no_copies
 from nlc.data.loaders import Place, ScanLoader, TrainLoader, scan_size
 from nlc.data.planting import NAMES, Noise
 from nlc.data.preparing import TrainingSet, Truth, training_set, trusted_samples, with_classes
@@ -176,7 +176,7 @@ class NoisyData(LightningDataModule, ABC):
             made = training_set(
                 samples, self.source.classes, self.noise, self.train_size, self.reviews, self.split_seed
             )
-        self._selections.append(made.samples)
+        self._selections += filter(None, (made.samples, made.dropped))
         return made
 
     def _after_review(self, samples: Samples, split: str) -> Samples:
@@ -206,6 +206,13 @@ class NoisyData(LightningDataModule, ABC):
     @property
     def reviewed(self) -> Tensor:
         return self._training.reviewed
+
+    @property
+    def dropped(self) -> Samples | None:
+        return self._training.dropped
+
+    def dropped_vectors(self) -> tuple[Tensor, Tensor] | None:
+        return no_copies(self.dropped, self.train) if self.dropped and len(self.train.x.shape) == 1 else None
 
     @property
     def truth(self) -> Truth | None:

@@ -5,12 +5,21 @@ import torch
 from torch import Tensor
 
 from nlc.data.samples import Samples
+from nlc.similarity import copy_groups
 
 
 def find_groups(samples: Samples) -> Tensor:
     """A number from 0 up for each sample."""
     copies = samples.x.copies(samples.y)
     return copies if samples.groups is None else joined(copies, samples.groups)
+
+
+def no_copies(samples: Samples, of: Samples) -> tuple[Tensor, Tensor] | None:
+    """The feature vectors and labels of the samples that are no copies of the others, if there are any."""
+    x = samples.x.array.cpu()
+    own, others = copy_groups(torch.cat([x, of.x.array.cpu()]), torch.cat([samples.y, of.y])).tensor_split([len(x)])
+    apart = torch.isin(own, others, invert=True)
+    return (x[apart], samples.y[apart]) if apart.any() else None
 
 
 def joined(first: Tensor, second: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from nlc.data.decisions import DROP, sample_id
 from nlc.data.planting import Noise
 from nlc.data.review import Review
 from nlc.data.samples import UNKNOWN, Samples, Source
@@ -36,6 +37,7 @@ class TrainingSet:
 
     samples: Samples
     reviewed: Tensor
+    dropped: Samples | None  # by the review, with the labels that they had
     truth: Truth | None
     order: Tensor  # in which samples are considered for the validation split
     random_state: Tensor  # that draws the trusted samples
@@ -78,11 +80,19 @@ def training_set(
         require(size <= len(samples.y), f"train_size is {size}, but it has {len(samples.y)} samples")
         samples = samples.select(torch.randperm(len(samples.y), generator=generator)[:size].sort().values)
     samples, stated = noise.plant(samples, classes)
+    dropped = _dropped(samples, classes, review)
     samples, reviewed = review.apply(samples, classes)
     stated = None if review.rows() else stated
     order = torch.randperm(len(samples.y), generator=generator)
     truth = None if samples.true is None else Truth(samples.true, samples.y, count, stated)
-    return TrainingSet(samples, reviewed, truth, order, generator.get_state())
+    return TrainingSet(samples, reviewed, dropped, truth, order, generator.get_state())
+
+
+def _dropped(samples: Samples, classes: list[str], review: Review) -> Samples | None:
+    kept = {name: decision for name, decision in review.decisions.items() if decision.label != DROP}
+    gone = review.decisions.keys() - kept.keys()
+    rows = [row for row in range(len(samples.y)) if sample_id(samples, row, "train") in gone] if gone else []
+    return replace(review, decisions=kept).apply(samples.select(torch.tensor(rows)), classes)[0] if rows else None
 
 
 def trusted_samples(training: TrainingSet, train_ids: Tensor, own: Samples | None, count: int) -> Samples:
