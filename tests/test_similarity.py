@@ -89,7 +89,7 @@ def test_in_few_columns_where_clips_can_touch_nearly_all_are_found(width, jitter
 
 def test_long_clips_that_drift_stay_whole_and_apart():
     (starts, labels), clips = clusters(20, 4, 64, 1.0), torch.arange(2000) // 100
-    x = (starts[:, None] + 0.08 * torch.randn(20, 100, 64).cumsum(1)).flatten(0, 1)
+    x = (starts[:, None] + 0.2 * torch.randn(20, 100, 64).cumsum(1)).flatten(0, 1)
     assert torch.equal(copy_groups(x, labels[clips]), clips)
 
 
@@ -103,6 +103,7 @@ def test_a_few_copies_are_found(width, jitter):
 WITHOUT_COPIES = {
     "tight classes": lambda: clusters(1000, 10, 64, 20.0),
     "many tight classes": lambda: clusters(500, 100, 64, 20.0),
+    "classes of several kinds": lambda: (clusters(1000, 20, 64, 3.0)[0], torch.arange(1000) % 5),
     "a rare tight class": lambda: (torch.randn(1005, 64) + 9 * (torch.arange(1005) < 5)[:, None], None),
     "a line": lambda: clusters(1000, 3, 1, 3.0),
     "a plane": lambda: clusters(1000, 25, 2, 30.0),
@@ -148,6 +149,17 @@ def test_each_repeat_is_listed_once_with_its_closest_original_in_another_group()
 def test_chance_makes_no_duplicates(name):
     x, labels = WITHOUT_COPIES[name]()
     assert not pairs_of(x, labels=labels)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint16, np.int64, np.float16])
+def test_any_type_and_layout_of_numbers_will_do(dtype):
+    x = np.random.default_rng(0).integers(2, size=(100, 30)).astype(dtype).T
+    x[20] = x[3]
+    assert pairs_of(x) == {(3, 20)}
+
+
+def test_blank_images_match_only_if_they_are_equal():
+    assert pairs_of(torch.tensor([0, 1, 2, 1])[:, None, None].expand(4, 8, 8)) == {(1, 3)}
 
 
 def scenes(count, width=64):

@@ -45,18 +45,22 @@ def near_duplicates(x: Any, groups: Any = None, *, labels: Any = None, images: A
     rows = nearest(copies.points, CANDIDATES, groups)[1]
     pairs = torch.stack([torch.arange(len(x))[:, None].expand_as(rows), rows], 2)[rows >= 0]
     pairs = pairs.sort(1).values.unique(dim=0)
-    lengths = distances_between(copies.points, *pairs.T) * (copies.kinds[pairs[:, 0]] != copies.kinds[pairs[:, 1]])
+    lengths = distances_between(copies.points, *pairs.T)
     near = lengths < FARTHEST * copies.usual
     pairs, lengths = pairs[near], lengths[near]
     shares = (
         _by_pixels(copies, pairs, lengths, Pixels(fetch, len(x))) if fetch else _by_features(copies, pairs, lengths)
     )
-    grouped = copies.groups[pairs[:, 0]] == copies.groups[pairs[:, 1]]
-    shares[lengths == 0] = torch.where(grouped[lengths == 0], 0, torch.inf)
+    equal = _share(copies.kinds, pairs)
+    shares[equal] = torch.where(_share(copies.groups, pairs[equal]), 0, torch.inf)  # or else equal by chance
     order = shares.argsort(stable=True)[: int(shares.isfinite().sum())]
     if len(order):
         order = order[firsts_of(pairs[order, 1].unique(return_inverse=True)[1]).sort().values]
     return Duplicates(pairs[order], shares[order])
+
+
+def _share(numbers: Tensor, pairs: Tensor) -> Tensor:
+    return numbers[pairs[:, 0]] == numbers[pairs[:, 1]]
 
 
 def _by_features(copies: Copies, pairs: Tensor, lengths: Tensor) -> Tensor:
@@ -65,7 +69,7 @@ def _by_features(copies: Copies, pairs: Tensor, lengths: Tensor) -> Tensor:
     rows, ends = pairs[close].unique(return_inverse=True)
     around = nearest(copies.points, NEXT, copies.groups, of=rows)[0][:, -1]
     close[close.clone()] = lengths[close] < APART * around[ends].amin(1)
-    close |= copies.groups[pairs[:, 0]] == copies.groups[pairs[:, 1]]
+    close |= _share(copies.groups, pairs)
     return torch.where(close, lengths / copies.usual, torch.inf)
 
 

@@ -8,21 +8,22 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from nlc.similarity.linkage import Tree, spanning_links
+from nlc.similarity.linkage import LARGEST_SHARE, Tree, spanning_links
 from nlc.similarity.neighbours import nearest
 from nlc.similarity.scaling import parts, standardized
 
 NEAR = 0.6  # a link between copies is at most this share of the distance between independent neighbours
-NEAR_UNLABELLED = 0.2  # the same where most samples are in clusters, and no labels tell these from classes
+VERY_NEAR = 0.2  # the same where a cluster could as well be a class, or one kind within a class
 APART = 0.7  # a cluster stands apart if its longest link is below this share of its distance to the rest
 CHANCE = 1e-4  # how often independent neighbours may be as close as copies
 ACCIDENTS = 0.01  # how many such pairs a whole table of few columns may hold, on average
 LONGEST_BURST = 20  # three close samples are two accidents, and may be looser. More than this could be a blob
-LARGEST_SHARE = 1 / 16  # of all samples: a larger cluster is a kind of sample
-LARGEST_CLASS_SHARE = 0.6  # of the samples with its label: likewise
+LARGEST_CLASS_SHARE = 0.6  # of the samples with its label: a larger cluster is their class
 ALWAYS_SMALL = 3  # so few samples can be copies in the smallest set
 FEW_COLUMNS = 4  # rows that differ in no more columns than this could as well have been equal
 FINE = 0.99  # a column with this many different values for each distinct row is a measurement
+NEIGHBOURS, PROBES = 6, 3  # copies are so close that they share a cell of the search, or lie in the next
+DRIFT = 1.5  # along a clip, the last of these neighbours is this many times as far as the first. In a blob it is not
 SKETCH = 128  # wider rows are projected on this many random directions
 PROBED = 512  # samples on which the dimension is measured
 
@@ -53,7 +54,8 @@ def find_copies(x: Tensor, labels: Tensor | None = None, width: int = SKETCH) ->
     if len(firsts) < 2:
         return Copies(torch.arange(len(x)), kinds, points, 1.0, lambda pairs: torch.zeros(len(pairs)))
     distinct = points[firsts]
-    links, lengths, neighbour = spanning_links(distinct)
+    distances, rows = nearest(distinct, min(NEIGHBOURS, len(firsts) - 1), probes=PROBES)
+    links, lengths = spanning_links(distinct, distances, rows)
     tree = Tree(len(firsts), links, lengths)
     small = _small(tree, kinds, labels)
 
@@ -61,7 +63,7 @@ def find_copies(x: Tensor, labels: Tensor | None = None, width: int = SKETCH) ->
     tops = tree.tops(small & (tree.longest < APART * tree.gap))
     usual = float(tree.gap[tops].median())
     dimension = _dimension(distinct, tops.unique(return_inverse=True)[1])
-    near = NEAR_UNLABELLED if labels is None and (tops >= len(firsts)).float().mean() > 0.5 else NEAR
+    near = VERY_NEAR if labels is None and (tops >= len(firsts)).float().mean() > 0.5 else NEAR
 
     def limits(pairs: Tensor, accidents: int = 1) -> Tensor:
         """In D dimensions, a share t^D of the samples has a neighbour t times as far as the next."""
@@ -73,9 +75,11 @@ def find_copies(x: Tensor, labels: Tensor | None = None, width: int = SKETCH) ->
         return (tree.greatest(needed) < usual) & (tree.mean(needed) < tree.gap)
 
     burst = (tree.sizes > 2) & (tree.sizes <= LONGEST_BURST)
-    tops = tree.tops(small & torch.where(burst, tight(2), tight(1)))
+    drifting = tree.total(distances[:, -1]) > DRIFT * tree.total(distances[:, 0])
+    blob = (tree.sizes > LONGEST_BURST) & ~drifting & (tree.longest > VERY_NEAR * usual)
+    tops = tree.tops(small & ~blob & torch.where(burst, tight(2), tight(1)))
 
-    alone = _equal_by_chance(x, kinds, firsts, firsts[neighbour])[kinds]
+    alone = _equal_by_chance(x, kinds, firsts, firsts[rows[:, 0]])[kinds]
     numbers = torch.where(alone, len(small) + torch.arange(len(x)), tops[kinds]).unique(return_inverse=True)[1]
     return Copies(firsts_of(numbers)[numbers].unique(return_inverse=True)[1], kinds, points, usual, limits)
 
@@ -90,7 +94,8 @@ def _sketch(x: Tensor, width: int) -> Tensor:
 def _equal_rows(x: Tensor) -> Tensor:
     """A number from 0 up, which equal rows share."""
     numbers: dict[bytes, int] = {}
-    rows = (row for part in parts(x, x.shape[1]) for row in (part + 0).contiguous().view(torch.uint8).numpy())  # no -0
+    arrays = ((part.double() + 0 if part.is_floating_point() else part).numpy() for part in parts(x, x.shape[1]))
+    rows = (row.tobytes() for array in arrays for row in array)  # in which adding 0 has turned -0 into 0
     return torch.tensor([numbers.setdefault(hashlib.sha1(row).digest(), len(numbers)) for row in rows])
 
 
@@ -125,7 +130,7 @@ def _dimension(points: Tensor, units: Tensor) -> float:
         return math.inf
     probed = torch.cat([at_most(PROBED, units[sizes[units] > 1]), at_most(PROBED // 8, units)])
     distances = nearest(points[firsts_of(units)], 4, of=probed)[0]
-    return float(math.log(2) / (distances[:, 3] / distances[:, 1]).log().nanmedian())
+    return float(math.log(2) / (distances[:, 3] / distances[:, 1]).log().nanmedian().nan_to_num(1).clamp(max=1))
 
 
 def at_most(count: int, rows: Tensor) -> Tensor:

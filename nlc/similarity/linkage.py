@@ -8,15 +8,14 @@ from torch import Tensor
 
 from nlc.similarity.neighbours import nearest
 
-NEIGHBOURS = 6
-LARGEST_ISLAND = 1 / 16  # of all rows: a larger one needs no way out, as it is no group of copies
-PROBES = 3  # copies are so close that they share a cell, or lie in the next
+LARGEST_SHARE = 1 / 16  # of all rows: a larger cluster is a kind of sample, and needs no way out
+PROBES = 6
 
 
-def spanning_links(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The pairs of rows (L, 2) of a shortest spanning forest, their rising lengths, and each row's nearest row.
+def spanning_links(x: Tensor, distances: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The pairs of rows (L, 2) of a shortest spanning forest, and their rising lengths.
 
-    The links are chosen among near neighbours. Islands, such as long clips, also get their shortest way out.
+    The links are chosen among these near neighbours. Islands, such as long clips, also get their shortest way out.
     """
     from scipy.sparse import coo_array, csgraph  # slow to import
 
@@ -24,17 +23,16 @@ def spanning_links(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         weights = lengths.double() + 1e-300  # 0 would mean no link
         return coo_array((weights.numpy(), (starts.int().numpy(), ends.int().numpy())), shape=(len(x), len(x)))
 
-    distances, rows = nearest(x, min(NEIGHBOURS, len(x) - 1), probes=PROBES)
     near = graph(torch.arange(len(x)).repeat_interleave(rows.shape[1]), rows.flatten(), distances.flatten())
     count, numbers = csgraph.connected_components(near, directed=False)
     if count > 1:
         islands = torch.from_numpy(numbers).long()
-        cut_off = (islands.bincount()[islands] <= LARGEST_ISLAND * len(x)).nonzero().squeeze(1)
-        ways, shores = nearest(x, 1, islands, of=cut_off, probes=2 * PROBES)
+        cut_off = (islands.bincount()[islands] <= LARGEST_SHARE * len(x)).nonzero().squeeze(1)
+        ways, shores = nearest(x, 1, islands, of=cut_off, probes=PROBES)
         near += graph(cut_off, shores[:, 0], ways[:, 0])
     forest = csgraph.minimum_spanning_tree(near).tocoo()
     lengths, order = torch.from_numpy(forest.data).float().sort(stable=True)
-    return torch.stack([torch.from_numpy(ends) for ends in forest.coords], 1).long()[order], lengths, rows[:, 0]
+    return torch.stack([torch.from_numpy(ends) for ends in forest.coords], 1).long()[order], lengths
 
 
 class Tree:

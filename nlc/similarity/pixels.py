@@ -40,7 +40,7 @@ class Pixels:
 
 
 def _mismatch(first: Tensor, second: Tensor) -> Tensor:
-    return _unlikeness(*(_band(image, *DETAIL) for image in _aligned(first, second))).clamp_max(1)
+    return _unlikeness(*(_band(image, *DETAIL) for image in _aligned(first, second)))
 
 
 def _quick_mismatch(first: Tensor, second: Tensor) -> Tensor:
@@ -99,4 +99,4 @@ def _blur(width: float) -> Tensor:
 
 
 def _unlikeness(first: Tensor, second: Tensor) -> Tensor:
-    return (first - second).square().sum((1, 2)) / 2
+    return (1 - (first * second).sum((1, 2))).clamp(0, 1)

@@ -24,7 +24,7 @@ def standardized(x: Tensor) -> Tensor:
     median = x[:: max(1, count // MEDIAN_ROWS)].double().median(0).values
     sums, squares, differing = median.new_zeros(3, width)
     for part in parts(x, width):
-        offsets = part - median
+        offsets = part.double() - median
         sums += offsets.sum(0)
         squares += offsets.square().sum(0)
         differing += offsets.bool().sum(0)
@@ -32,5 +32,5 @@ def standardized(x: Tensor) -> Tensor:
     factor = torch.where(spread > ROUNDING * median.abs(), 1 / spread, 0)
     result = x.new_empty(x.shape, dtype=torch.float32)
     for part, target in zip(parts(x, width), parts(result, width), strict=True):
-        target.copy_((part - median).sub_(sums / count).mul_(factor))
+        target.copy_((part.double() - median).sub_(sums / count).mul_(factor))
     return result
