@@ -9,13 +9,19 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
-lint: .venv/installed
+lint: .venv/installed .venv/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	.venv/node_modules/.bin/biome ci --error-on-warnings
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# The review page's linter, and the accessibility check of its tests.
+.venv/node_modules: Makefile | .venv/installed
+	npm install --silent --prefix .venv --no-save --no-package-lock @biomejs/biome@2.6.12 axe-core@4.14.1
 	touch $@

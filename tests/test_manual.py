@@ -39,6 +39,9 @@ def run_command(words, monkeypatch):
     if words[0] == "study":  # test_configs.py runs the cells of every shipped study
         monkeypatch.setattr(nlc.studies.run, "on_this_machine", lambda *_: [])
         monkeypatch.setattr(nlc.studies.run, "on_cluster", lambda *_: [])
+    if words[0] == "review":  # it would serve until it is stopped
+        monkeypatch.setattr("socketserver.BaseServer.serve_forever", lambda *_, **__: None)
+        words = ["review", words[1] if Path(words[1]).exists() else "runs/a", *words[2:], "--no-browser"]
     resumes = words[0] == "fit" and "--ckpt_path" in words
     cli(*words, *([] if resumes else SHRUNKEN.get(words[0], [])))
 

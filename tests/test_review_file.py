@@ -5,21 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import nlc
 from nlc.data.decisions import Catalogue, Decision, write_decisions
 from nlc.errors import InputError
 from tests.helpers import blobs, fit, refusal
-
-
-def photos(root="set", seed=0):
-    """Files that all differ, under the same names in each class."""
-    rng = np.random.default_rng(seed)
-    for name in ("cat", "dog", "owl"):
-        Path(root, name).mkdir(parents=True)
-        for n in range(4):
-            Image.fromarray(rng.integers(256, size=(8, 8, 3), dtype=np.uint8)).save(f"{root}/{name}/{n}.png")
+from tests.pages import photos
 
 
 def decide(data, labels):
@@ -97,7 +88,7 @@ def test_a_dropped_and_deleted_copy_leaves_its_twin_alone():
     decide(nlc.Images("set"), {"dog/copy.png": ""})
     Path("set/dog/copy.png").unlink()
     with pytest.warns(UserWarning, match="dog/copy.png"):
-        assert len(labels_of(nlc.Images("set", review="r.csv"))[0]) == 12
+        assert len(labels_of(nlc.Images("set", review="r.csv"))[0]) == 18
 
 
 @pytest.mark.parametrize(

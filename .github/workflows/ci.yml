@@ -11,7 +11,7 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    container: python:3.12  # .ci/run installs Chromium with apt-get, as root
+    container: python:3.12  # .ci/run installs browsers with apt-get, as root
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4

@@ -187,7 +187,7 @@ class NoisyData(LightningDataModule, ABC):
     def decisions(self) -> dict[str, Decision]:
         return self.reviews.decisions
 
-    @property
+    @cached_property
     def classes(self) -> list[str]:
         return self.reviews.classes(self.source.classes)
 

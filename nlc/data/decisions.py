@@ -53,8 +53,9 @@ def write_decisions(path: Path, decisions: Iterable[Decision]) -> None:
 
 def sample_id(samples: Samples, row: int, split: str) -> str:
     """A file's path, or a row's number with a mark that tells a test row from the training row of that number."""
-    name = samples.name(row)
-    return str(name) if isinstance(name, str) or split == "train" else f"{split}:{name}"
+    if isinstance(name := samples.name(row), str):
+        return name.encode(errors="backslashreplace").decode()  # as CSV files hold a name that is not UTF-8
+    return str(name) if split == "train" else f"{split}:{name}"
 
 
 class Catalogue:

@@ -85,7 +85,7 @@ def review_of(rows: list[Decision], catalogue: Catalogue) -> Review:
         require(
             name is not None,
             f"it gives {row.id} the label {row.label!r}, which is not a class; a new one needs the row "
-            f"{CLASS}{row.label},{row.label}",
+            f"{f'{CLASS}{row.label},{row.label}'!r}",
         )
         return name or DROP
 

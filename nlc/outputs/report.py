@@ -1,100 +1,73 @@
-"""report.html: one file that works offline, in which the reader reviews the suspects."""
+"""report.html: the review page as one file that works offline."""
 
 import base64
 import hashlib
-import io
-import json
-import math
-from collections.abc import Sequence
-from importlib import resources
-from string import Template
+import heapq
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
-import torch
 from PIL import Image
 
-from nlc.data import NoisyData
-from nlc.noise.verdict import Verdict
-from nlc.outputs.findings import Card, Finding
+from nlc.data import Images, NoisyData
+from nlc.data.decisions import Catalogue
+from nlc.data.decoding import WORKERS
+from nlc.files import write_text
+from nlc.reviewing.commands import next_command
+from nlc.reviewing.exhibits import Exhibits, jpeg
+from nlc.reviewing.lists import Lists
+from nlc.reviewing.page import page_content, render
+from nlc.reviewing.run import Run
 
-# Limits that keep the page small and quick, however large the data set.
-MOST_SUSPECTS = 2_000
-MOST_CLASSES = 20
-THUMBNAIL = 128
+# Limits that keep the file small, however large the data set.
+MOST = {"labels": 2_000, "others": 100, "": 250}
+MOST_IN_DETAIL = 200  # these get a larger picture, their neighbours, and examples of their classes
+LARGE, SMALL = 448, 160
+NEIGHBOURS = 3
+ANCHORS = 31
+DOWNLOAD = "DOWNLOADED_FILE"  # in the command, until the page knows the name
 
 
-def report_page(
-    verdict: Verdict,
-    data: NoisyData,
-    history: list[dict[str, Any]],
-    summary: dict[str, Any],
-    findings: Sequence[Finding] = (),
-) -> str:
-    suspects = _gallery("Wrong labels", "labels.csv", int(verdict.flagged.sum()), _suspects(verdict, data))
-    others = [_gallery(found.title, f"{found.name}.csv", found.count, found.cards) for found in findings]
-    content = {
-        "key": hashlib.sha256(repr(data.fingerprint()).encode()).hexdigest()[:16],  # where the browser keeps decisions
-        "classes": data.classes,
-        "total": len(verdict.ids),
-        "flagged": int(verdict.flagged.sum()),
-        "facts": _facts(data, summary),
-        "worst": _worst_classes(verdict),
-        "history": [{k: v for k, v in row.items() if isinstance(v, str) or math.isfinite(v)} for row in history],
-        "galleries": [suspects, *others],
-        "reviewed": [row[:2] for row in data.reviews.rows()],
+def write_report(folder: Path, summary: dict[str, Any], data: NoisyData) -> None:
+    """From the folder's CSV files and config, which must have been written."""
+    run = Run(folder, summary)
+    test = data.test if (folder / "test_labels.csv").exists() else None
+    catalogue = Catalogue(data.classes, data.train, test)
+    lists, exhibits = Lists.of(run, catalogue, data.reviews), Exhibits(catalogue)
+    content = page_content(run, lists, catalogue, MOST)
+    ids = [name for name, *_ in content["samples"]]
+    detailed = [lists.samples[name] for name in ids[:MOST_IN_DETAIL]]
+    neighbours = exhibits.neighbours([row.id for row in detailed], NEIGHBOURS)
+    beside = [
+        name for row in detailed for label in (row.given, row.suggested) for name in lists.examples.get(label, ())
+    ]
+    beside += [name for found in neighbours.values() for name, _ in found]
+    sides = dict.fromkeys([*ids, *beside], SMALL) | dict.fromkeys(ids[:MOST_IN_DETAIL], LARGE)
+    with ThreadPoolExecutor(WORKERS if isinstance(data, Images) else 1) as pool:  # a user's Dataset may not bear more
+        shown = list(pool.map(lambda name: (name, _embedded(exhibits.show(name, sides[name]))), sides))
+    content |= {
+        "served": False,
+        "exhibits": [(name, exhibit) for name, exhibit in shown if exhibit],
+        "neighbours": list(neighbours.items()),
+        "contents": list(catalogue.contents(ids).values()),
+        "anchors": _anchors(catalogue),
+        "decisions": data.reviews.rows() + data.reviews.gone,
+        "command": next_command(run, f"~/Downloads/{DOWNLOAD}").split(DOWNLOAD),
     }
-    folder = resources.files(__package__) / "page"
-    page, style, script = (folder.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
-    # With no "<" in it, no name can end the script element that holds the data.
-    return Template(page).substitute(style=style, script=script, data=json.dumps(content).replace("<", "\\u003c"))
+    write_text(folder / "report.html", render(run, lists, data.title, content))
 
 
-def _facts(data: NoisyData, summary: dict[str, Any]) -> list[str]:
-    facts = [f"{summary['method']} on {data.title}"]
-    if data.decisions:
-        facts.append(f"{len(data.decisions):,} reviewed earlier")
-    if skipped := data.skipped():
-        facts.append(f"{len(skipped):,} could not be used: see skipped.csv")
-    return facts
+def _embedded(exhibit: object) -> object:
+    if not isinstance(exhibit, Image.Image):
+        return exhibit and {"value": exhibit}
+    file = jpeg(exhibit, 92 if max(exhibit.size) < SMALL else 70)  # a tiny image is shown enlarged, with its flaws
+    return {"picture": f"data:image/jpeg;base64,{base64.b64encode(file).decode()}"}
 
 
-def _worst_classes(verdict: Verdict) -> list[dict[str, Any]]:
-    """The given labels with most flags, in class order, each with its row of the matrix among them."""
-    count = len(verdict.transition)
-    sizes, flags = (torch.bincount(given, minlength=count) for given in (verdict.given, verdict.given[verdict.flagged]))
-    labels = flags.argsort(descending=True, stable=True)[:MOST_CLASSES].sort().values
-    rows = verdict.transition[labels][:, labels].tolist()
-    return [
-        {"label": label, "samples": int(sizes[label]), "flagged": int(flags[label]), "shares": row}
-        for label, row in zip(labels.tolist(), rows, strict=True)
-    ]
-
-
-def _suspects(verdict: Verdict, data: NoisyData) -> list[Card]:
-    rows = verdict.flagged_first()[:MOST_SUSPECTS]
-    columns = (
-        column.tolist() for column in (rows, verdict.given[rows], verdict.suggested[rows], verdict.p_wrong[rows])
-    )
-    return [
-        Card(str(data.train.name(row)), data.train.x, row, given, suggested, f"{p_wrong:.0%} wrong")
-        for row, given, suggested, p_wrong in zip(*columns, strict=True)
-    ]
-
-
-def _gallery(title: str, file: str, count: int, cards: list[Card]) -> dict[str, Any]:
-    images = {}
-    for inputs in {card.inputs for card in cards}:
-        for rows in torch.tensor([card.row for card in cards if card.inputs is inputs]).split(100):
-            for row, picture in zip(rows.tolist(), inputs.pictures(rows), strict=True):
-                images[inputs, row] = picture and _thumbnail(picture)
-    shown = [
-        {"id": name, "given": given, "suggested": suggested, "reason": reason, "image": images[inputs, row]}
-        for name, inputs, row, given, suggested, reason in cards
-    ]
-    return {"title": f"{title}: {count:,}", "file": file, "whole": len(cards) >= count, "cards": shown}
-
-
-def _thumbnail(picture: Image.Image) -> str:
-    picture.thumbnail((THUMBNAIL, THUMBNAIL))
-    picture.convert("RGB").save(encoded := io.BytesIO(), "JPEG", quality=90)
-    return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+def _anchors(catalogue: Catalogue) -> list[str]:
+    """A few samples by which a browser knows the data set again, also once others were added, dropped or relabelled."""
+    training = (name for name, (split, _) in catalogue.places.items() if split == "train")
+    contents = catalogue.contents(heapq.nsmallest(ANCHORS, training, key=lambda name: zlib.crc32(name.encode())))
+    marks = (ascii((content, catalogue.given(name))) for name, content in contents.items())
+    return [hashlib.sha256(mark.encode()).hexdigest()[:16] for mark in marks]

@@ -8,7 +8,7 @@ from typing import Any
 from nlc.data import NoisyData
 from nlc.files import write_text
 from nlc.outputs.labels import LABEL_COLUMNS, label_rows, write_matrix
-from nlc.outputs.report import report_page
+from nlc.outputs.report import write_report
 from nlc.outputs.result import Result
 from nlc.tables import write_records, write_rows
 
@@ -22,8 +22,7 @@ def write_results(folder: str | Path, result: Result, data: NoisyData) -> None:
     for finding in result.findings:
         write_rows(folder / f"{finding.name}.csv", finding.header, finding.rows)
     write_matrix(folder / "transition.csv", result.transition, result.classes)
-    page = report_page(result.verdict, data, list(result.history), result.summary, result.findings)
-    write_text(folder / "report.html", page)
+    write_report(folder, result.summary, data)
     write_summary(folder, result.summary)
 
 

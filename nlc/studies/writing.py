@@ -45,7 +45,7 @@ def write_results(grid: Grid, records: dict[Cell, dict[str, Any]], failed: dict[
     parts += [f"<p>{escape(f'{name} failed: {cause}')}</p>" for name, cause in failed.items()]
     for name, methods in sets.items():
         parts += [f"<h2>{escape(name)}</h2>", _html_table(by_set[name]), *_figures(name, methods, grid.curves, out)]
-    style = (resources.files("nlc.outputs") / "page" / "page.css").read_text("utf-8")
+    style = (resources.files("nlc.studies") / "study.css").read_text("utf-8")
     head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(grid.title)}</title>'
     write_text(out / "study.html", "\n".join([head, f"<style>{style}</style>", *parts]))
     return markdown

@@ -1,0 +1,53 @@
+// Draws the filter, the progress, and whether the decisions are safe.
+
+import { content, DROP, lists, samples } from "nlc/content.js";
+import { classes, decisions, isDone, merged, settled } from "nlc/decisions.js";
+import { byId, count, drawOnce } from "nlc/dom.js";
+import { currentList, view } from "nlc/view.js";
+
+/** The value of a filter's option. It is JSON, so that no class can be taken for "any", which is null. */
+export const optionValue = (label) => JSON.stringify(label === null ? null : merged(label));
+
+export function drawFilter() {
+  const names = classes();
+  drawOnce(byId("list"), "", () => lists.map((list) => new Option(`${list.title} (${count(list.count)})`, list.name)));
+  for (const key of ["given", "suggested"]) {
+    const none = key === "suggested" ? [["no class", DROP]] : [];
+    const options = () => [["any", null], ...none, ...names.map((name) => [name, name])];
+    drawOnce(byId(key), names.join("\n"), () => options().map(([text, label]) => new Option(text, optionValue(label))));
+    byId(key).value = optionValue(view.filter[key]);
+  }
+  byId("list").value = currentList().name;
+  byId("undecided").checked = view.filter.undecided;
+}
+
+export function drawProgress() {
+  const { items } = currentList();
+  let [done, left] = [0, content.expectedWrong];
+  for (const item of items) done += isDone(item);
+  for (const sample of samples.values())
+    if (!sample.test && (decisions.has(sample.id) || settled(sample))) left -= sample.pWrong;
+  const errors = Math.round(Math.max(0, left));
+  byId("progress").textContent = `${count(done)} of ${count(items.length)} decided.`;
+  byId("remaining").textContent =
+    `About ${count(errors)} wrong ${errors === 1 ? "label remains" : "labels remain"} in the set.`;
+  Object.assign(byId("bar"), { max: items.length || 1, value: done });
+}
+
+export function drawSaving(store) {
+  byId("saved").textContent = store.status;
+  byId("saved").classList.toggle("unsaved", store.unsaved > 0 && (!content.served || Boolean(store.warning)));
+  if (byId("warning").textContent !== store.warning) byId("warning").textContent = store.warning;
+  byId("download").hidden = content.served && !store.warning;
+  const command = decisions.size ? store.command : "";
+  const advice = decisions.size
+    ? "Download the decisions, and the command appears here."
+    : "Decide on the samples below.";
+  if (byId("command").textContent !== (command || advice)) byId("command").textContent = command || advice;
+  byId("copy").disabled = !command;
+  if (!content.served) return;
+  const idle = content.audit ? "Update the list" : "Train again and update the list";
+  byId("update").textContent = store.updating ? "Updating…" : store.outdated ? "Open the new list" : idle;
+  byId("update").disabled = store.updating;
+  byId("update").classList.toggle("first", store.outdated);
+}
