@@ -54,7 +54,11 @@ def _sheet(path: Path) -> list[list[Any]]:
     from python_calamine import CalamineWorkbook
 
     with CalamineWorkbook.from_path(path) as book:
-        sheets = {name: rows for name in book.sheet_names if (rows := book.get_sheet_by_name(name).to_python())}
+        sheets = {
+            name: rows
+            for name in book.sheet_names
+            if (rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python())
+        }
     if len(sheets) > 1:
         warnings.warn(f"{path} has the sheets {', '.join(sheets)}. Only the first is read.", stacklevel=1)
     return next(iter(sheets.values()), [])
