@@ -8,6 +8,7 @@ from torchvision.transforms.functional import normalize
 import nlc
 from nlc import InputError
 from nlc.backbones import Network
+from nlc.backbones.network import MOST_PIXELS
 from nlc.backbones.small import QuickDropout
 from nlc.protocol import Info
 from tests.helpers import fit
@@ -103,6 +104,26 @@ def test_the_checkpoint_of_a_pretrained_backbone_needs_no_download(monkeypatch):
     monkeypatch.setattr(timm.models._builder, "load_pretrained", None)
     x = torch.rand(2, 1, 8, 8)
     assert nlc.Method.load_from_checkpoint("run/checkpoints/best.ckpt")(x).equal(method(x))
+
+
+def test_a_timm_model_from_scratch_takes_the_data_as_it_is(monkeypatch):
+    monkeypatch.setattr(timm.models._builder, "load_pretrained", None)
+    method = fit(nlc.Baseline(backbone="timm/test_resnet", pretrained=False, epochs=8, lr=0.01), nlc.Digits())
+    assert (method.network.size, method.network.mean.numel(), method.network.starts_with_features) == (8, 1, False)
+    assert method.summary["test/acc"] > 0.8
+
+
+def test_a_timm_model_that_cannot_change_its_size_gets_its_own():
+    built = network("timm/gmlp_ti16_224", [3, 8, 8], image_size=32, download=False)
+    assert (built.size, built(torch.rand(1, 3, 8, 8)).shape) == (224, (1, 10))
+
+
+def test_small_images_that_are_enlarged_inside_are_evaluated_in_pieces():
+    backbone, pixels = nn.AdaptiveAvgPool2d(2), []
+    backbone.register_forward_hook(lambda module, x, y: None if module.training else pixels.append(x[0].numel()))
+    method = fit(nlc.Baseline(backbone=backbone, image_size=128, epochs=1), nlc.Digits(train_size=400))
+    assert max(pixels) == MOST_PIXELS
+    assert len(method.verdict.ids) == 400
 
 
 def test_quick_dropout_drops_its_share_and_keeps_the_mean():

@@ -61,7 +61,8 @@ def test_the_beta_mixture_separates_two_planted_betas():
     losses = torch.from_numpy(np.concatenate([rng.beta(2, 12, 7000), rng.beta(9, 3, 3000)]) * 5)
     logits = torch.stack([-losses, (1 - (-losses).exp()).log()], dim=1)
     scores = filters.BetaMixture()(logits, torch.zeros(10_000, dtype=torch.long))
-    assert ((scores > 0.5) == (torch.arange(10_000) >= 7000)).double().mean() > 0.95
+    assert ((scores > 0.5) == (torch.arange(10_000) >= 7000)).double().mean() > 0.97
+    assert 0.3 < scores.mean() < 0.35
     assert scores[losses.argsort()].diff().min() > -1e-9
 
 

@@ -1,19 +1,26 @@
 """`nlc study`, and the stages that its cells share."""
 
 import json
+import os
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import yaml
+from filelock import FileLock
+from lightning import Callback
 from scipy import stats
 
 import nlc
+from nlc.files import write_text
 from nlc.studies import tables
 from nlc.studies.grid import read_grid
 from nlc.training.stage_store import StageStore
 from tests.contract.common import assert_identical, images, state
+from tests.contract.test_ddp import start
 from tests.contract.test_wandb import records
 from tests.helpers import blobs, cli, fit, refusal, rows
 
@@ -79,6 +86,8 @@ def test_a_job_array_whose_runs_form_a_group():
         ({"seeds": 10**9}, "the limit is"),
         ({"grid": {"model.lr": 1}}, "list of values"),
         ({"baseline": "GCE"}, "not among"),
+        ({"methods": ["Baseline", "Froward"]}, "Froward on Blobs: --model: 'Froward' is unknown"),
+        ({"grid": {"model.lr": [0.1, "fast"]}}, "--model.lr: Expected a float"),
     ],
 )
 def test_a_bad_study_is_refused_before_it_starts(spec, cause):
@@ -95,6 +104,33 @@ def test_a_bad_study_is_refused_before_it_starts(spec, cause):
 def test_a_typing_mistake_is_refused_with_its_line(text, cause):
     Path("s.yaml").write_text(text)
     assert cause in refusal("study", "s.yaml")
+
+
+class Waiting(Callback):
+    """Reports its threads, and holds up the first cell that it meets."""
+
+    def on_train_epoch_end(self, trainer, method):
+        if not Path("cell").exists():
+            write_text(Path("cell"), str(torch.get_num_threads()))
+            threading.Event().wait(120)
+
+
+def test_a_killed_study_leaves_no_second_writer():
+    write_study(seeds=1, options={"model.epochs": 2, "trainer.callbacks+": f"{__name__}.Waiting"})
+    options = "study", "s.yaml", "--out=out", "--jobs=1"
+    study = start("-m", "nlc", *options)
+    try:
+        while not Path("cell").exists() and study.poll() is None:
+            time.sleep(0.05)
+        assert Path("cell").read_text() == os.environ["OMP_NUM_THREADS"]
+        assert "another command is running this study" in refusal(*options)
+    finally:
+        study.kill()
+        study.wait()
+    with FileLock("out/.locks/Blobs--Baseline--seed-0", timeout=60):  # free once the cell has ended too
+        assert not Path("out/runs/Blobs--Baseline--seed-0/summary.json").exists()
+    cli(*options)
+    assert [row["epochs"] for row in rows("out/results.csv")] == ["2"]
 
 
 def test_other_files_are_not_replaced():

@@ -34,7 +34,7 @@ def test_revision_repairs_a_wrong_matrix(cls):
     wrong = [[0.55, 0.35, 0.1], [0.1, 0.55, 0.35], [0.35, 0.1, 0.55]]
     method = fit(cls(transition=wrong, lr=0.1, revise_epochs=15), pair_noise())
     assert method.progress.history[0]["transition/rre"] > 0.2
-    assert method.summary["transition/rre"] < 0.08
+    assert method.summary["transition/rre"] < (0.075 if cls is nlc.TRevisionSoftmax else 0.025)
     assert method.transition.min() >= 0
     torch.testing.assert_close(method.transition.sum(1), torch.ones(3))
 

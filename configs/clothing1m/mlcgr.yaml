@@ -17,5 +17,3 @@ data:
   init_args:
     balanced: true
     epoch_size: 32000
-trainer:
-  precision: bf16-mixed

@@ -14,5 +14,4 @@ data:
     human_labels: worst
     val_share: 0.02
 trainer:
-  precision: bf16-mixed
   benchmark: true

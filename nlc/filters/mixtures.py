@@ -40,7 +40,7 @@ def _beta(mean: Tensor, variance: Tensor) -> Beta:
 
 def _higher_component(values: Tensor, sample: Tensor, from_moments: FromMoments) -> Tensor:
     """Fit to `sample` by EM, and give the posterior of each value. Both lie in [0, 1]."""
-    x = sample.double()[:, None]
+    x = sample.cpu().double()[:, None]  # not every device has 64 bits
     shares = torch.cat([1 - x, x], dim=1)  # the posterior of Beta(1, 2) and Beta(2, 1)
     for _ in range(EM_STEPS):
         shares = shares.clamp_min(1e-12)
@@ -48,9 +48,9 @@ def _higher_component(values: Tensor, sample: Tensor, from_moments: FromMoments)
         components = from_moments(mean, (shares * (x - mean) ** 2).sum(0) / shares.sum(0))
         prior = shares.mean(0).log()
         shares = (components.log_prob(x) + prior).softmax(1)
-    ordered, order = values.sort(stable=True)
+    ordered, order = values.cpu().sort(stable=True)
     chance = (components.log_prob(ordered.double()[:, None]) + prior).softmax(1)[:, mean.argmax()]
     # The wider component wins in both tails. A higher loss must never be less suspect.
     lowest = int((chance + 2 * (ordered > mean.max())).argmin())
     chance[:lowest] = chance[lowest]
-    return torch.empty_like(values).scatter(0, order, chance.cummax(0).values.to(values.dtype))
+    return torch.empty_like(ordered).scatter(0, order, chance.cummax(0).values.to(values.dtype)).to(values.device)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 def log_columns(transition: Tensor, given: Tensor) -> Tensor:
     """`log T[:, ỹ]` for each sample, (B, C). An exact zero keeps values and gradients finite."""
-    return transition.T.index_select(0, given).clamp_min(torch.finfo(transition.dtype).tiny).log()
+    return transition.index_select(1, given).T.clamp_min(torch.finfo(transition.dtype).tiny).log()
 
 
 def forward_loss(logits: Tensor, given: Tensor, transition: Tensor) -> Tensor:

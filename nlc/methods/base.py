@@ -109,6 +109,7 @@ class Method(internals.Module, ABC):
         self._traits: Traits | None = None
         self.register_module("network", None)
         self.register_buffer("matrix", None)
+        saving.pack_matrix_in_state(self)
 
     # What a method defines.
 
@@ -261,7 +262,8 @@ class Method(internals.Module, ABC):
         """The ids, the labels and the logits or `compute(x)` of the batches of all ranks, sorted by id."""
         with self.evaluating():
             seen = (internals.delivered(self, batch) for batch in batches)
-            return ranks.collect([(ids, y, self.network.piecewise(compute or self, x)) for x, y, ids in seen])
+            here = ([part.to(self.device) for part in batch] for batch in seen)  # after a fit, that is the CPU
+            return ranks.collect([(ids, y, self.network.piecewise(compute or self, x)) for x, y, ids in here])
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from nlc.losses import importance_loss, revision_loss
 from nlc.methods.transition import TransitionMethod
-from nlc.noise.estimate import FLOOR
+from nlc.noise.estimate import floor
 from nlc.protocol import Info
 from nlc.training.stages import Stage
 
@@ -56,7 +56,7 @@ class TRevision(TransitionMethod):
         if self.as_reported:
             return matrix
         # The gradient passes the floor, so an entry that falls below it can come back.
-        floored = matrix + (matrix.clamp_min(FLOOR) - matrix).detach()
+        floored = matrix + (matrix.clamp_min(floor(len(self.matrix))) - matrix).detach()
         return floored / floored.sum(1, keepdim=True)
 
     def build(self, info: Info) -> None:
@@ -112,5 +112,5 @@ class TRevisionSoftmax(TRevision):
     default_matrix_lr = 1e-2
 
     def revised(self) -> Tensor:
-        start = self.matrix if self.as_reported else self.matrix.clamp_min(FLOOR).log()
+        start = self.matrix if self.as_reported else self.matrix.clamp_min(floor(len(self.matrix))).log()
         return (start + self.slack).softmax(1)

@@ -10,9 +10,13 @@ from torch import Tensor
 
 from nlc.noise.matrices import confusion, row_stochastic
 
-FLOOR = 1e-4  # an entry that is exactly 0 could never grow again
 ANCHOR_DEPTH = 0.12  # of one class's share: the 97th percentile with four equal classes
 ANCHOR_BAND = (0.1, 0.6)
+
+
+def floor(classes: int) -> float:
+    """An entry that is exactly 0 could never grow again. A row's floors add up to 1% at most."""
+    return min(1e-4, 0.01 / classes)
 
 
 def anchor(p: Tensor, given: Tensor) -> Tensor:
@@ -30,17 +34,22 @@ def dual_t(p: Tensor, given: Tensor) -> Tensor:
 
     It suits only an overconfident network: for a calibrated one, both factors approach T.
     """
-    return row_stochastic(anchor(p, given) @ confusion(p.argmax(1), given, p.shape[1]), FLOOR)
+    return row_stochastic(anchor(p, given) @ confusion(p.argmax(1), given, p.shape[1]), floor(p.shape[1]))
 
 
 def confident_confusion(p: Tensor, given: Tensor) -> Tensor:
     """Row i counts the given labels in the surer half of the samples predicted as i."""
-    confidence, predicted = p.max(1)
-    surer = torch.zeros_like(predicted, dtype=torch.bool)
-    for label in range(p.shape[1]):
-        members = predicted == label
-        surer |= members & (confidence >= confidence[members].nanmedian())
-    return row_stochastic(confusion(predicted[surer], given[surer], p.shape[1]), FLOOR)
+    return surer_confusion(*p.max(1), given, p.shape[1])
+
+
+def surer_confusion(confidence: Tensor, predicted: Tensor, given: Tensor, classes: int) -> Tensor:
+    """`confident_confusion` from each sample's highest probability and its class."""
+    order = confidence.argsort()
+    order = order[predicted[order].argsort(stable=True)]
+    sizes = predicted.bincount(minlength=classes)
+    middles = sizes.cumsum(0) - sizes + (sizes - 1) // 2
+    surer = confidence >= confidence[order[middles[predicted]]]
+    return confusion(predicted[surer], given[surer], classes, floor(classes))
 
 
 def _mean_between(p: Tensor, start: float, stop: float) -> Tensor:
@@ -55,7 +64,7 @@ def _mean_between(p: Tensor, start: float, stop: float) -> Tensor:
         ranked = p[:, label].topk(int(stop * size) + 1).indices
         # A class that is never predicted has no anchor: its row is left empty, which means no noise.
         rows.append(p[ranked[int(start * size) :]].mean(0) * (size > 0))
-    return row_stochastic(torch.stack(rows), FLOOR)
+    return row_stochastic(torch.stack(rows), floor(p.shape[1]))
 
 
 ESTIMATORS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {

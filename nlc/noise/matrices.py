@@ -7,6 +7,7 @@ from torch import Tensor
 
 from nlc.errors import InputError, require
 
+MANY_CLASSES = 1_000  # above this, checkpoints and files hold only the confusions that exist
 KINDS = ("symmetric", "uniform", "pair", "flip", "asymmetric")
 
 CIFAR10_CONFUSIONS = {"truck": "automobile", "bird": "airplane", "deer": "horse", "cat": "dog", "dog": "cat"}
@@ -72,16 +73,44 @@ def _look_alikes(classes: Sequence[str]) -> list[int]:
 
 def row_stochastic(weights: Tensor, floor: float = 0.0) -> Tensor:
     """Scale each row to sum to 1, with no entry much below `floor`. An empty row means no noise."""
-    identity = torch.eye(len(weights), dtype=weights.dtype, device=weights.device)
-    weights = torch.where(weights.sum(1, keepdim=True) > 0, weights, identity)
-    floored = (weights / weights.sum(1, keepdim=True)).clamp_min(floor)
-    return floored / floored.sum(1, keepdim=True)
+    return _normalized(weights.clone(), floor)
 
 
-def confusion(rows: Tensor, columns: Tensor, count: int) -> Tensor:
+def _normalized(weights: Tensor, floor: float) -> Tensor:
+    """In place, since the matrix of many classes is large."""
+    weights.diagonal().add_(weights.sum(1) <= 0)
+    weights.div_(weights.sum(1, keepdim=True)).clamp_min_(floor)
+    return weights.div_(weights.sum(1, keepdim=True))
+
+
+def confusion(rows: Tensor, columns: Tensor, count: int, floor: float = 0.0) -> Tensor:
     """The share of each column label among the samples of each row label."""
-    pairs = torch.bincount(rows * count + columns, minlength=count * count)
-    return row_stochastic(pairs.view(count, count).float())
+    pairs = torch.zeros(count, count, device=rows.device)
+    return _normalized(pairs.index_put_((rows, columns), pairs.new_ones(()), accumulate=True), floor)
+
+
+def packed(matrix: Tensor) -> Tensor:
+    """A large matrix as a sparse one: what exceeds each row's least entry, and those in one more column."""
+    if len(matrix) <= MANY_CLASSES:
+        return matrix
+    floors = matrix.amin(1, keepdim=True)
+    above = matrix > floors
+    if above[:: len(matrix) // 100].float().mean() > 1 / 8:  # such as a learned one
+        return matrix
+    rows, columns = above.nonzero().T
+    count, every = len(matrix), torch.arange(len(matrix), device=matrix.device)
+    places = torch.stack([torch.cat([rows, every]), torch.cat([columns, torch.full_like(every, count)])])
+    values = torch.cat([matrix[rows, columns], floors.squeeze(1)])
+    return torch.sparse_coo_tensor(places, values, (count, count + 1), check_invariants=True)
+
+
+def unpacked(stored: Tensor) -> Tensor:
+    if not stored.is_sparse:
+        return stored
+    (rows, columns), values = stored.coalesce().indices(), stored.coalesce().values()
+    floor = columns == len(stored)
+    matrix = values[floor, None].repeat(1, len(stored))
+    return matrix.index_put_((rows[~floor], columns[~floor]), values[~floor])
 
 
 def relative_error(estimate: Tensor, truth: Tensor) -> float:

@@ -10,6 +10,7 @@ from torch import Tensor
 from nlc.errors import InputError, reading, require
 from nlc.tables import read_rows
 
+LISTED_COLUMNS = ["true", "given", "share"]
 ROW_SUM_TOLERANCE = 0.011  # lets a row typed as 0.33, 0.33, 0.33 through
 
 
@@ -20,7 +21,22 @@ def read_matrix(source: str | Path | Sequence[Sequence[float]] | Tensor, classes
     if not isinstance(source, str | Path):
         return _checked(source, classes)
     with reading(source, "a UTF-8 CSV file"):
-        return _checked(_parsed(read_rows(source), classes), classes)
+        rows = read_rows(source)
+        if rows[:1] == [LISTED_COLUMNS]:
+            return _stochastic(_listed(rows[1:], classes), classes)
+        return _checked(_parsed(rows, classes), classes)
+
+
+def _listed(rows: list[list[str]], classes: Sequence[str]) -> Tensor:
+    """A line for each confusion. What a true class's lines lack of 1 is spread evenly over its other cells."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    unknown = sorted({name for row in rows for name in row[:2]} - numbers.keys())
+    require(not unknown, f"it names the classes {unknown[:5]}, which the data does not have")
+    cells = {(numbers[true], numbers[given]): _required_number(share) for true, given, share in rows}
+    (true, given), shares = torch.tensor(list(cells)).T, torch.tensor(list(cells.values()), dtype=torch.float64)
+    count = len(classes)
+    rest = (1 - true.bincount(shares, count)).clamp_min(0) / (count - true.bincount(minlength=count)).clamp_min(1)
+    return rest[:, None].repeat(1, count).index_put_((true, given), shares)
 
 
 def _checked(rows: Sequence[Sequence[float]], classes: Sequence[str]) -> Tensor:
@@ -31,7 +47,10 @@ def _checked(rows: Sequence[Sequence[float]], classes: Sequence[str]) -> Tensor:
         f"the transition matrix has {len(rows)} rows of {' or '.join(map(str, widths))} numbers, "
         f"but the data has {count} classes",
     )
-    matrix = torch.tensor([list(row) for row in rows], dtype=torch.float64)
+    return _stochastic(torch.tensor([list(row) for row in rows], dtype=torch.float64), classes)
+
+
+def _stochastic(matrix: Tensor, classes: Sequence[str]) -> Tensor:
     require((matrix >= 0).all(), "the transition matrix has an entry that is negative or not a number")
     sums = matrix.sum(1)
     worst = int((sums - 1).abs().argmax())

@@ -1,14 +1,17 @@
 """From predictions and given labels to the list of wrong labels. All methods share this."""
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from nlc.losses import forward_loss, log_columns
-from nlc.noise.estimate import confident_confusion
+from nlc.losses import log_columns
+from nlc.noise.estimate import surer_confusion
 
 SHARPENINGS = (1, 1.5, 2, 3, 4, 6, 8, 12)
+PIECE = 2**20  # logits that are worked on at once
+FITTED = 2**22  # logits that suffice to choose a sharpening
 
 
 @dataclass(frozen=True)
@@ -42,23 +45,34 @@ def true_label_posterior(logits: Tensor, given: Tensor, transition: Tensor) -> T
     return (logits + log_columns(transition, given)).softmax(1)
 
 
-def explain(logits: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
-    """Sharpened logits and a matrix that together explain the given labels, for a network that has no matrix.
+def _pieces(logits: Tensor) -> list[slice]:
+    size = math.ceil(PIECE / logits.shape[1])
+    return [slice(start, start + size) for start in range(0, len(logits), size)]
+
+
+def explain(logits: Tensor, given: Tensor) -> tuple[float, Tensor]:
+    """A factor on the logits and a matrix that together explain the given labels, for a network that has no matrix.
 
     The matrix is counted from the surer predictions. The network has absorbed some of the noise as doubt, so its
     logits are sharpened by the factor that makes the given labels likeliest.
     """
-    transition = confident_confusion(logits.softmax(1), given)
-    fits = torch.stack([forward_loss(logits * factor, given, transition) for factor in SHARPENINGS])
-    return logits * SHARPENINGS[int(fits.argmin())], transition
+    confidence, predicted = logits.new_empty(len(given)), logits.argmax(1)
+    for rows in _pieces(logits):
+        confidence[rows] = logits[rows].softmax(1).amax(1)
+    transition = surer_confusion(confidence, predicted, given, logits.shape[1])
+    some = slice(None, None, math.ceil(logits.numel() / FITTED))
+    evidence = log_columns(transition, given[some])
+    fits = [((logits[some] * factor).log_softmax(1) + evidence).logsumexp(1).mean() for factor in SHARPENINGS]
+    return SHARPENINGS[int(torch.stack(fits).argmax())], transition
 
 
 @torch.no_grad()
 def judge(ids: Tensor, logits: Tensor, given: Tensor, transition: Tensor | None) -> Verdict:
     """Flag each label that is more likely wrong than right, and suggest the likeliest other class."""
-    if transition is None:
-        logits, transition = explain(logits, given)
-    others = true_label_posterior(logits, given, transition).scatter(1, given[:, None], 0)
-    p_wrong = others.sum(1).clamp_max(1)
-    suggested = torch.where(p_wrong > 0.5, others.argmax(1), given)
-    return Verdict(ids.cpu(), given.cpu(), suggested.cpu(), p_wrong.cpu(), transition.detach().cpu().clone())
+    factor, transition = explain(logits, given) if transition is None else (1, transition.detach().clone())
+    p_wrong, likeliest = logits.new_empty(len(given)), torch.empty_like(given)
+    for rows in _pieces(logits):
+        others = true_label_posterior(logits[rows] * factor, given[rows], transition).scatter(1, given[rows, None], 0)
+        p_wrong[rows], likeliest[rows] = others.sum(1).clamp_max(1), others.argmax(1)
+    suggested = torch.where(p_wrong > 0.5, likeliest, given)
+    return Verdict(ids.cpu(), given.cpu(), suggested.cpu(), p_wrong.cpu(), transition.cpu())

@@ -5,9 +5,12 @@ from pathlib import Path
 
 from torch import Tensor
 
+from nlc.noise.matrices import MANY_CLASSES
+from nlc.noise.read import LISTED_COLUMNS
 from nlc.noise.verdict import Verdict
 from nlc.tables import write_rows
 
+LEAST_LISTED = 1e-3
 LABEL_COLUMNS = ["id", "given", "suggested", "p_wrong", "flagged"]
 
 
@@ -20,5 +23,10 @@ def label_rows(verdict: Verdict, classes: list[str], name: Callable[[int], objec
 
 
 def write_matrix(path: Path, transition: Tensor, classes: list[str]) -> None:
+    """With many classes, a line for each confusion takes the place of the table."""
+    if len(classes) > MANY_CLASSES:
+        pairs = (transition >= LEAST_LISTED).nonzero()
+        listed = zip(pairs.tolist(), transition[*pairs.T].double().round(decimals=6).tolist(), strict=True)
+        return write_rows(path, LISTED_COLUMNS, ((classes[i], classes[j], share) for (i, j), share in listed))
     shares = transition.double().round(decimals=6).tolist()
     write_rows(path, ["true \\ given", *classes], ([name, *row] for name, row in zip(classes, shares, strict=True)))

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ACROSS = 6
+MOST_DRAWN = 300
 MOST_NAMED = 30
 MOST_NUMBERED = 12
 
@@ -21,9 +22,16 @@ def _figure(width: float, height: float) -> "Figure":
     return Figure(figsize=(width, height), layout="constrained")
 
 
+def _most_confused(transition: Tensor) -> Tensor:
+    """As many classes as a figure has room for."""
+    kept = transition.diagonal().argsort(stable=True)[:MOST_DRAWN].sort().values
+    return transition[kept][:, kept]
+
+
 def heat_map(transition: Tensor, classes: Sequence[str]) -> "Figure":
     """The transition matrix, with names and numbers as far as they fit."""
     figure = _figure(6, 5)
+    transition = _most_confused(transition)
     axes = figure.subplots()
     values = transition.cpu().numpy()
     figure.colorbar(axes.imshow(values, cmap="Blues", vmin=0, vmax=1))
@@ -44,7 +52,7 @@ def small_heat_maps(matrices: dict[str, Tensor]) -> "Figure":
     figure = _figure(11, 2.1 * rows)
     for number, (title, matrix) in enumerate(matrices.items(), start=1):
         axes = figure.add_subplot(rows, ACROSS, number, xticks=[], yticks=[])
-        axes.imshow(matrix.numpy(), cmap="Blues", vmin=0, vmax=1)
+        axes.imshow(_most_confused(matrix).numpy(), cmap="Blues", vmin=0, vmax=1)
         axes.set_title(title, fontsize=8, parse_math=False)
     return figure
 

@@ -62,6 +62,8 @@ def collect(batches: Sequence[Sequence[Tensor]]) -> list[Tensor]:
     columns = [torch.cat(column) for column in zip(*batches, strict=True)]
     if several():
         columns = [torch.cat(gather_all_tensors(column)) for column in columns]
+    if (columns[0].diff() > 0).all():  # a copy of the logits of many classes is large
+        return columns
     order = columns[0].argsort()
     return [column[order] for column in columns]
 

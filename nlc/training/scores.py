@@ -22,8 +22,8 @@ def counted_loss(logits: Tensor, given: Tensor) -> Tensor:
     A counted matrix explains the labels just as well if the network has swapped classes, so the share of labels that
     it disagrees with is added.
     """
-    sharpened, counted = explain(logits, given)
-    return forward_loss(sharpened, given, counted) + 1 - accuracy(logits, given)
+    factor, counted = explain(logits, given)
+    return forward_loss(logits * factor, given, counted) + 1 - accuracy(logits, given)
 
 
 def held_out_scores(logits: Tensor, labels: Tensor) -> dict[str, float]:

@@ -109,7 +109,8 @@ def test_a_resumed_job_equals_an_unbroken_one(job, name):
     if ranks == 2 and accelerator == "cpu":
         assert_same_run(whole, resumed)
     else:  # DDP sums three gradients in an order that differs in the first step of a process
-        assert summary(resumed)["test/acc"] == pytest.approx(summary(whole)["test/acc"], abs=0.1)
+        tolerance = 1e-3 if accelerator == "cpu" else 0.05
+        assert summary(resumed)["test/loss"] == pytest.approx(summary(whole)["test/loss"], rel=tolerance)
 
 
 DDP = ["--trainer.accelerator=cpu", "--trainer.devices=2", "--trainer.strategy=ddp"]

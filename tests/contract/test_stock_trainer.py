@@ -83,11 +83,10 @@ def test_two_accumulated_batches_equal_one_of_twice_the_size(cls):
     whole, halves = run(1), run(2)
     assert whole.global_step == halves.global_step
     # A loss that looks at the whole batch, or a meta step, makes two halves only similar to one batch.
-    by_sample = issubclass(cls, TransitionMethod | nlc.Baseline | nlc.Bootstrapping | nlc.GCE | nlc.SCE | nlc.VolMinNet)
-    similar = 0.07 if cls is nlc.DivideMix else 0.05  # it also draws another mixup share for each half
-    torch.testing.assert_close(
-        halves.network.head.weight, whole.network.head.weight, atol=1e-4 if by_sample else similar, rtol=0
-    )
+    # Without accumulation, they differ by 0.17 to 2 times the norm, and by 0.9 or more for MLC and DivideMix.
+    by_sample = TransitionMethod | nlc.Baseline | nlc.Bootstrapping | nlc.ELR | nlc.GCE | nlc.SCE | nlc.VolMinNet
+    bound = 1e-4 if issubclass(cls, by_sample) else {nlc.MLC: 0.35, nlc.DivideMix: 0.2}.get(cls, 0.06)
+    assert (halves.network.head.weight - whole.network.head.weight).norm() < bound * whole.network.head.weight.norm()
 
 
 @each_method
@@ -100,7 +99,7 @@ def test_users_loggers_and_callbacks_get_the_same_names_from_every_method(cls):
     assert any(name.startswith("lr-") for name in logged)
 
 
-def test_a_users_early_stopping_ends_the_fit_and_says_where():
+def test_a_threshold_of_early_stopping_ends_the_fit_and_says_where():
     stop = EarlyStopping("val/loss", stopping_threshold=99)
     with pytest.warns(UserWarning, match="stopped in the stage 'estimate'"):
         method = fit(nlc.Forward(), vectors(), callbacks=[stop])

@@ -44,6 +44,21 @@ def test_mixed_precision_is_close_to_fp32_and_keeps_state_in_fp32(cls, accelerat
     assert not mixed.network.body[0].weight.equal(small_mlp()[0].weight)
 
 
+def test_sgd_follows_the_loss_scale_also_when_its_first_step_overflows():
+    plugin = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu", init_scale=2.0**24))
+    method = fit(
+        nlc.Baseline(backbone=small_mlp(), optimizer="sgd", epochs=4, batch_size=16), vectors(), plugins=plugin
+    )
+    assert plugin.scaler.get_scale() < 2**24
+    assert method.summary["test/acc"] > 0.9
+
+
+@each_device
+def test_scan_after_the_fit_has_returned(accelerator):
+    method = fit(nlc.Baseline(epochs=1), data := vectors(), accelerator=accelerator)
+    torch.testing.assert_close(method.scan(), method(data.train.x.array.cpu()))
+
+
 class Poison(Callback):
     def on_train_batch_start(self, trainer, method, batch, batch_idx):
         if method.in_last_stage and batch_idx == 1:

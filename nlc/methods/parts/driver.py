@@ -249,7 +249,8 @@ class Driver(internals.Conductor):
             self._next_stage(trainer, method)
 
     def _next_stage(self, trainer: Trainer, method: "Method") -> None:
-        method.load_state_dict(method.progress.chosen or method.state_dict())
+        if method.progress.chosen:
+            method.load_state_dict(method.progress.chosen)
         method.end_stage()
         method.fit_state.advance(method, method.network)
         method.zero_grad()
@@ -281,7 +282,7 @@ class Driver(internals.Conductor):
                 f"{state.stage_name!r}, which is not the last.",
                 stacklevel=1,
             )
-        given = data.given.to(method.device)
+        given, self.interim = data.given.to(method.device), None
         verdict = method.judge(torch.arange(len(given)), method.final_logits(), given)
         method.eval()
         history, numbers = state.progress.history, metrics.of_fit(verdict, data)
@@ -299,6 +300,8 @@ class Driver(internals.Conductor):
             "trusted_labels": data.trusted_count if method.needs_trusted else 0,
             "backbone/pretrained": method.network.pretrained,
             "backbone/returns": "logits" if method.network.traits.classifies else "features",
+            **method.choices(),
+            **numbers,
         }
-        rows = tuple(map(dict, history))
-        self.result = Result(verdict, method.transition.cpu(), data.classes, rows, summary | method.choices() | numbers)
+        transition = verdict.transition if method.assumed_transition() is None else method.transition.cpu()
+        self.result = Result(verdict, transition, data.classes, tuple(map(dict, history)), summary)

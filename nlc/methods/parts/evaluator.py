@@ -48,7 +48,7 @@ class Evaluator:
         with method.full_precision():
             columns = batch.ids, batch.y, method.network.piecewise(method, batch.x)
             if others:
-                moved = {name: value.to(method.device) for name, value in others.items()}
+                moved = {name: value.to(method.device) for name, value in others.items() if name != "matrix"}
                 logits = method.network.piecewise(lambda x: torch.func.functional_call(method, moved, (x,)), batch.x)
         self._batches.append((*columns, logits.argmax(1)) if others else columns)
 

@@ -97,10 +97,10 @@ class Guests:
         for average in filter(None, map(internals.running_average, self._of(stock.WeightAveraging))):
             averaged = {id(tensor) for network in method.networks() for tensor in network.buffers()}
             averaged = averaged | set(map(id, method.parameters())) if average.n_averaged else set()
-            theirs = average.module.state_dict()
-            for name, tensor in method.state_dict(keep_vars=True).items():
+            ours, theirs = ([*each.parameters(), *each.buffers()] for each in (method, average.module))
+            for tensor, copy in zip(ours, theirs, strict=True):
                 if id(tensor) not in averaged:
-                    theirs[name].copy_(tensor)
+                    copy.copy_(tensor)
 
     def swa_sets_rate(self, epoch: int) -> bool:
         """Also at the start of a resumed epoch, when its scheduler is yet to be made again."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from nlc.backbones import Traits
 from nlc.errors import require
+from nlc.noise.matrices import packed, unpacked
 from nlc.protocol import Info
 from nlc.training import checkpoints, migrations, optimizers
 from nlc.training.options import check_stored
@@ -18,6 +19,22 @@ NETWORK_OPTIONS = ("backbone", "image_size", "normalize")  # all others may chan
 TRAINING_OBJECTS = ("optimizer", "schedule")
 
 M = TypeVar("M", bound="Method")
+
+
+def pack_matrix_in_state(method: "Method") -> None:
+    """So that with many classes, snapshots and checkpoints hold only the confusions that exist."""
+    method.register_state_dict_post_hook(_pack)
+    method.register_load_state_dict_pre_hook(_unpack)
+
+
+def _pack(method: "Method", state: dict[str, Any], prefix: str, *_: Any) -> None:
+    if (key := f"{prefix}matrix") in state:
+        state[key] = packed(state[key])
+
+
+def _unpack(method: "Method", state: dict[str, Any], prefix: str, *_: Any) -> None:
+    if (key := f"{prefix}matrix") in state:
+        state[key] = unpacked(state[key])
 
 
 def save(method: "Method", checkpoint: dict[str, Any]) -> None:
