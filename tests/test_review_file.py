@@ -114,6 +114,13 @@ def test_a_label_that_a_spreadsheet_rewrote_is_read(name, cell):
     assert labels_of(typed(f"id,label\n0,{cell}\n", ["other", name, "5-6", "7"]))[0]["0"] == name
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig"])
+def test_a_review_in_the_encodings_of_excel(encoding):
+    data = typed("", ["thé", "café"])
+    Path("r.csv").write_text("id\tlabel\r\n0\tcafé\r\n", encoding)
+    assert labels_of(data)[0]["0"] == "café"
+
+
 def test_a_review_as_a_spreadsheet_saves_it():
     labels, reviewed = labels_of(typed("Checked today\n\nDrop;ID;Label\nYES;0;\n1;2;\n0;1.0;c\n"))
     assert (labels["1"], reviewed, len(labels)) == ("c", {"1"}, 28)

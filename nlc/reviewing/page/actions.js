@@ -100,8 +100,8 @@ export function start() {
   steps.push(...(recalled.steps ?? []));
   navigate(() => goTo(recalled.place ?? place()));
   addEventListener("pagehide", () => {
-    const where = store.outdated ? undefined : place(); // a new list is read from its top
-    remember({ place: where, steps: steps.slice(-MOST_REMEMBERED), pending: store.pending });
+    const here = store.outdated ? {} : { place: place(), steps: steps.slice(-MOST_REMEMBERED) }; // a new list starts afresh
+    remember({ ...here, pending: store.pending });
   });
   addEventListener("beforeunload", (event) => store.atRisk && event.preventDefault());
 }

@@ -18,7 +18,8 @@ function row(title, entries) {
 }
 
 function typical(name) {
-  const entries = (examples.get(name) ?? []).filter(canShow).map((id) => [id]);
+  const before = examples.has(name) ? name : [...examples.keys()].find((each) => merged(each) === name);
+  const entries = (examples.get(before) ?? []).filter(canShow).map((id) => [id]);
   return row(`Typical ${quote(name)}`, entries);
 }
 
@@ -31,6 +32,7 @@ let latest;
 
 export function drawContext() {
   const item = view.selection.size ? undefined : view.current;
+  byId("workspace").classList.toggle("selecting", view.selection.size > 0);
   const names = item ? [...new Set([...givenLabels(item), suggestion(item)])].slice(-3) : [];
   drawOnce(byId("context"), item ? keyOf(item) + names : "", () => {
     const asked = item && neighboursOf(item.members[0].id);

@@ -12,6 +12,7 @@ export function survivor({ members }, standing) {
 /** The class that an item looks like, or `DROP`. A group gets the one that most of its samples look like. */
 export function suggestion(item) {
   if (item.list === "strays") return DROP;
+  if (item.members.length === 1) return merged(item.members[0].suggested);
   const votes = Map.groupBy(item.members, ({ suggested }) => merged(suggested));
   return [...votes].reduce((best, next) => (next[1].length > best[1].length ? next : best))[0];
 }

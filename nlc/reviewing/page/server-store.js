@@ -2,7 +2,7 @@
 
 import { content, samples } from "nlc/content.js";
 import { download } from "nlc/csv.js";
-import { decisions, put } from "nlc/decisions.js";
+import { decisions, put, replaceAll } from "nlc/decisions.js";
 
 const POLL_MS = 1500;
 
@@ -96,8 +96,7 @@ export class ServerStore {
   }
 
   #adopt(all) {
-    decisions.clear();
-    for (const [id, label] of all) decisions.set(id, label);
+    replaceAll(all);
     put(this.pending);
   }
 

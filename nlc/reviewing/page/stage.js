@@ -34,9 +34,11 @@ function drawMembers(items) {
   members.forEach((sample, number) => {
     const node = byId("members").children[number];
     const [name, decided] = node.querySelectorAll("figcaption > span");
-    const facts = [members.length > 1 && merged(sample.given), members.length <= 4 && sample.id, sample.test && "test"];
+    const [given, suggested] = [merged(sample.given), merged(sample.suggested) || "drop"];
+    const labels = view.selection.size && given !== suggested ? `${given} → ${suggested}` : given;
+    const facts = [members.length > 1 && labels, members.length <= 4 && sample.id, sample.test && "test"];
     name.textContent = facts.filter(Boolean).join(" · ");
-    decided.textContent = verdict(sample);
+    decided.textContent = verdict(sample) && `✓ ${verdict(sample)}`;
     node.classList.toggle("dropped", decisionOn(sample.id) === DROP);
   });
   return pair;

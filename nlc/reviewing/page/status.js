@@ -1,7 +1,7 @@
 // Draws the filter, the progress, and whether the decisions are safe.
 
-import { content, DROP, lists, samples } from "nlc/content.js";
-import { classes, decisions, isDone, merged, settled } from "nlc/decisions.js";
+import { content, DROP, lists } from "nlc/content.js";
+import { classes, decisions, isDone, merged, remaining } from "nlc/decisions.js";
 import { byId, count, drawOnce } from "nlc/dom.js";
 import { currentList, view } from "nlc/view.js";
 
@@ -15,7 +15,7 @@ export function drawFilter() {
     const none = key === "suggested" ? [["no class", DROP]] : [];
     const options = () => [["any", null], ...none, ...names.map((name) => [name, name])];
     drawOnce(byId(key), names.join("\n"), () => options().map(([text, label]) => new Option(text, optionValue(label))));
-    byId(key).value = optionValue(view.filter[key]);
+    if (byId(key).value !== optionValue(view.filter[key])) byId(key).value = optionValue(view.filter[key]);
   }
   byId("list").value = currentList().name;
   byId("undecided").checked = view.filter.undecided;
@@ -23,11 +23,8 @@ export function drawFilter() {
 
 export function drawProgress() {
   const { items } = currentList();
-  let [done, left] = [0, content.expectedWrong];
-  for (const item of items) done += isDone(item);
-  for (const sample of samples.values())
-    if (!sample.test && (decisions.has(sample.id) || settled(sample))) left -= sample.pWrong;
-  const errors = Math.round(Math.max(0, left));
+  const done = items.reduce((sum, item) => sum + isDone(item), 0);
+  const errors = Math.round(Math.max(0, remaining()));
   byId("progress").textContent = `${count(done)} of ${count(items.length)} decided.`;
   byId("remaining").textContent =
     `About ${count(errors)} wrong ${errors === 1 ? "label remains" : "labels remain"} in the set.`;
