@@ -100,7 +100,10 @@ def make_optimizer(
 
 
 def can_fuse(choice: object, precision: str, clips: bool) -> bool:
-    """Under mixed precision Lightning refuses to clip for a fused optimiser, and fused SGD ignores the loss scale."""
+    """Under mixed precision, Lightning refuses to clip the gradients of a fused optimiser.
+
+    Fused SGD leaves its momentum unset if the loss scaler skips the first step.
+    """
     return precision == "32-true" or not (clips or (precision, choice) == ("16-mixed", "sgd"))
 
 

@@ -44,11 +44,12 @@ def test_mixed_precision_is_close_to_fp32_and_keeps_state_in_fp32(cls, accelerat
     assert not mixed.network.body[0].weight.equal(small_mlp()[0].weight)
 
 
-def test_sgd_follows_the_loss_scale_also_when_its_first_step_overflows():
+def test_sgd_follows_the_loss_scale_also_when_its_first_step_overflows(request):
+    """Fused, it would leave its momentum unset. In deterministic mode, torch fills unset memory with NaN."""
+    request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
     plugin = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu", init_scale=2.0**24))
-    method = fit(
-        nlc.Baseline(backbone=small_mlp(), optimizer="sgd", epochs=4, batch_size=16), vectors(), plugins=plugin
-    )
+    method = nlc.Baseline(backbone=small_mlp().append(nn.Linear(32, 3)), optimizer="sgd", epochs=4, batch_size=16)
+    fit(method, vectors(), plugins=plugin, deterministic=True)
     assert plugin.scaler.get_scale() < 2**24
     assert method.summary["test/acc"] > 0.9
 
