@@ -48,10 +48,12 @@ def test_sgd_follows_the_loss_scale_also_when_its_first_step_overflows(request):
     """Fused, it would leave its momentum unset. In deterministic mode, torch fills unset memory with NaN."""
     request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
     plugin = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu", init_scale=2.0**24))
-    method = nlc.Baseline(backbone=small_mlp().append(nn.Linear(32, 3)), optimizer="sgd", epochs=4, batch_size=16)
-    fit(method, vectors(), plugins=plugin, deterministic=True)
+    methods = (
+        nlc.Baseline(backbone=small_mlp().append(nn.Linear(32, 3)), optimizer="sgd", batch_size=16) for _ in range(2)
+    )
+    mixed, full = fit(next(methods), vectors(), plugins=plugin, deterministic=True), fit(next(methods), vectors())
     assert plugin.scaler.get_scale() < 2**24
-    assert method.summary["test/acc"] > 0.9
+    assert mixed.summary["test/acc"] == pytest.approx(full.summary["test/acc"], abs=0.03)
 
 
 @each_device
