@@ -10,12 +10,13 @@ __version__ = "0.2.0"
 if TYPE_CHECKING:
     from nlc.auditing import *  # noqa: F403
     from nlc.data import *  # noqa: F403
+    from nlc.exporting import *  # noqa: F403
     from nlc.methods import *  # noqa: F403
     from nlc.outputs import *  # noqa: F403
     from nlc.studies import *  # noqa: F403
 
-_PACKAGES = ("nlc.methods", "nlc.data", "nlc.outputs", "nlc.auditing", "nlc.studies")
-_FUNCTIONS = ("audit", "from_dataset", "study", "write_results")
+_PACKAGES = ("nlc.methods", "nlc.data", "nlc.outputs", "nlc.auditing", "nlc.exporting", "nlc.studies")
+_FUNCTIONS = ("audit", "export", "from_dataset", "study", "write_results")
 
 
 def __getattr__(name: str) -> Any:

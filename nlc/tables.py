@@ -16,6 +16,8 @@ from nlc.extras import needed
 from nlc.files import replacing
 
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")  # all that Excel writes for western languages
+JSON = (".jsonl", ".ndjson", ".json")
+EXCEL_HINT = re.compile(r"\A\"?sep=.\"?\r?\n")
 PARQUET = (".parquet", ".pq")
 SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = "\t;|,"  # the comma last: beside another separator it is a decimal mark or punctuation
@@ -31,20 +33,23 @@ def read_rows(path: str | Path) -> list[list[str]]:
     if suffix in PARQUET:
         table = needed("pyarrow.parquet", "parquet").read_table(path)
         return as_text([table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)])
+    text, _ = decoded(path)
+    return as_text(_records(text)) if suffix in JSON else _compact(_separated(text))
+
+
+def decoded(path: Path) -> tuple[str, str]:
+    """The text of a file, and its encoding."""
     content = path.read_bytes()
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
-    text = content.decode(str(found["encoding"]))
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        return as_text(_records(text))
-    return _compact(_separated(text))
+    encoding = str(chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)["encoding"])
+    return content.decode(encoding), encoding
 
 
 def as_text(rows: Iterable[Iterable[Any]]) -> list[list[str]]:
     """Typed cells as a CSV file would have them."""
-    return _compact([_text(cell) for cell in row] for row in rows)
+    return _compact([cell_text(cell) for cell in row] for row in rows)
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else str(int(cell)) if cell.is_integer() and abs(cell) < 2**63 else str(cell)
     return "" if cell is None else _unquoted(str(cell).strip())
@@ -75,14 +80,18 @@ def _records(text: str) -> list[list[Any]]:
     return [header, *([record.get(name) for name in header] for record in records)]
 
 
-def _separated(text: str) -> list[list[str]]:
-    text = re.sub(r"\A\"?sep=.\"?\r?\n", "", text)  # a hint for Excel
+def separator_of(text: str) -> str:
     sample = [line for line in text[:100_000].splitlines() if line.strip()]
 
     def fit(separator: str) -> int:
         return sum(len(row) > 1 for row in csv.reader(sample, delimiter=separator))
 
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=max(SEPARATORS, key=fit), skipinitialspace=True)
+    return max(SEPARATORS, key=fit)
+
+
+def _separated(text: str) -> list[list[str]]:
+    text = EXCEL_HINT.sub("", text)
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator_of(text), skipinitialspace=True)
     rows = [cells for row in reader if any(cells := [_unquoted(cell.strip()) for cell in row])]
     require(not (rows and "\n" in rows[-1][-1] and text.count('"') % 2), "a quote is opened and never closed")
     return rows
@@ -99,8 +108,8 @@ def write_rows(path: Path, header: Sequence[str], rows: Iterable[Sequence[object
     """Write a CSV file. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_quoted, header))
-        writer.writerows(map(_quoted, row) for row in rows)
+        writer.writerow(map(as_no_formula, header))
+        writer.writerows(map(as_no_formula, row) for row in rows)
 
 
 def write_records(path: Path, records: Sequence[Mapping[str, object]], first: Sequence[str] = ()) -> None:
@@ -109,7 +118,7 @@ def write_records(path: Path, records: Sequence[Mapping[str, object]], first: Se
     write_rows(path, columns, ([record.get(name) for name in columns] for record in records))
 
 
-def _quoted(cell: object) -> object:
+def as_no_formula(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from nlc import __version__
-from nlc.cli import audit, review, study
+from nlc.cli import audit, export, review, study
 from nlc.errors import NlcError
 
 COMMANDS = {
@@ -18,11 +18,13 @@ COMMANDS = {
 OWN_COMMANDS = {
     "audit": (audit, "list the wrong labels of your own images or feature vectors"),
     "review": (review, "decide on a run's suspect labels in the browser"),
+    "export": (export, "write the corrected data set in the form in which it came"),
     "study": (study, "run a grid of methods, data, options and seeds, and compare them"),
 }
 EXAMPLES = """examples:
   nlc audit photos/ --out runs/c
   nlc review runs/c
+  nlc export runs/c cleaned/
   nlc fit --model Forward --data FashionMNIST06 --out runs/a
   nlc fit --data Arrays --data.path mine.npz
   nlc test --ckpt_path runs/a/checkpoints/best.ckpt

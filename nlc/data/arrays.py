@@ -1,7 +1,7 @@
 """A user's own images or feature vectors, from an .npz file or from memory."""
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -69,14 +69,20 @@ class Arrays(NoisyData):
                 return _source(arrays, self.own_val)
 
 
-def _source(stored: Mapping[str, Any], own_val: bool) -> Source:
+def spelt_keys(stored: Iterable[str]) -> dict[str, str]:
+    """The user's spelling of each of our keys that they have."""
     ours = {spelling: key for key, others in KEYS.items() for spelling in (key, *others)}
     theirs = {ours[name.lower()]: name for name in stored if name.lower() in ours}
     if "x_train" not in theirs and "x" in theirs and "y" in theirs:
         theirs["x_train"], theirs["y_train"] = theirs.pop("x"), theirs.pop("y")
+    return theirs
+
+
+def _source(stored: Mapping[str, Any], own_val: bool) -> Source:
+    theirs = spelt_keys(stored)
     if not (own_val and {"x_val", "y_val"} <= theirs.keys()):
         theirs = {key: name for key, name in theirs.items() if not key.endswith("_val")}
-    arrays = {key: _as_array(stored[name], name) for key, name in theirs.items()}
+    arrays = {key: as_array(stored[name], name) for key, name in theirs.items()}
     inputs = _inputs(
         {key: arrays[key] for key in ("x_trusted", "x_val", "x_train", "x_test", "x") if key in arrays}, theirs
     )
@@ -112,7 +118,7 @@ def _source(stored: Mapping[str, Any], own_val: bool) -> Source:
     return Source(classes, train, test, unlabelled, trusted, val=val)
 
 
-def _as_array(values: Any, name: str) -> np.ndarray:
+def as_array(values: Any, name: str) -> np.ndarray:
     if isinstance(values, torch.Tensor):
         return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
     try:

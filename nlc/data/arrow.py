@@ -18,6 +18,7 @@ from nlc.files import replacing
 from nlc.tables import PARQUET, as_text, read_rows
 
 ROWS = 256  # held at once, with their images
+UNPACKED = "unpacked"  # the folder in the cache
 
 
 def shards(path: Path) -> list[Path]:
@@ -35,13 +36,13 @@ def table_rows(path: Path, cache: Path) -> tuple[list[list[str]], Path]:
     if not (files := shards(path)):
         return read_rows(path), path.parent
     stamp = repr([(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files])
-    folder = cache / "unpacked" / hashlib.sha256(stamp.encode()).hexdigest()[:16]
+    folder = cache / UNPACKED / hashlib.sha256(stamp.encode()).hexdigest()[:16]
     splits = [_split(file.relative_to(path)) if path.is_dir() else "" for file in files]
     header: list[str] = []
     rows: list[list[Any]] = []
     counts = dict.fromkeys(splits, 0)
     for file, split in zip(files, splits, strict=True):
-        for batch in _batches(file):
+        for batch in batches(file):
             header = header or batch.schema.names
             require(batch.schema.names == header, f"{file.name} has other columns than {files[0].name}")
             stems = [folder / split / str(counts[split] + n) for n in range(len(batch))]
@@ -58,12 +59,13 @@ def _split(shard: Path) -> str:
     return next((SPLITS[word] for word in re.findall("[a-z]+", str(shard).lower()) if word in SPLITS), "")
 
 
-def _batches(file: Path) -> Iterator[Any]:
+def batches(file: Path, rows: int = ROWS, heads: list[str] | None = None) -> Iterator[Any]:
+    """An Arrow file gives its batches as they were written, with all columns."""
     if file.suffix == ".arrow":
         with needed("pyarrow.ipc", "parquet").open_stream(file) as stream:
             yield from stream
     else:
-        yield from needed("pyarrow.parquet", "parquet").ParquetFile(file).iter_batches(ROWS)
+        yield from needed("pyarrow.parquet", "parquet").ParquetFile(file).iter_batches(rows, columns=heads)
 
 
 def _cells(batch: Any, name: str, stems: list[Path], folder: Path) -> list[Any]:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from nlc.data import columns
-from nlc.data.listing import Entry, Listing, image_names, is_image
+from nlc.data.listing import Body, Entry, Listing, image_names, is_image
 from nlc.errors import InputError, require
 
 PROBES = 200  # rows by which a column, or the place of the files, is judged
@@ -33,9 +33,9 @@ def from_table(
     header, body = rows[start - 1] if start else [], rows[start:]
     require(body, "it has no rows below its header")
     try:
-        (cells, notes), no_labels = _cells(header, body, name_column, chosen, bool(headers)), ""
+        (cells, label_columns, notes), no_labels = _cells(header, body, name_column, chosen, bool(headers)), ""
     except InputError as error:  # a table to predict needs none
-        cells, notes, no_labels = [[""] * len(body)] * len(columns.HEADS), [], str(error)
+        cells, label_columns, notes, no_labels = [[""] * len(body)] * len(columns.HEADS), [], [], str(error)
     for row in body:
         require(row[name_column], f"the row {row} has no path")
     paths = [posixpath.normpath(row[name_column].replace("\\", "/")) for row in body]
@@ -47,7 +47,7 @@ def from_table(
         group = "" if columns.MISSING.fullmatch(group) else group
         entry = Entry(name, columns.label_of(label), columns.split_of(split), group)
         require(entries.setdefault(name, entry) == entry, f"{name} is listed twice, with different values")
-    return Listing(root, list(entries.values()), notes, no_labels)
+    return Listing(root, list(entries.values()), notes, no_labels, Body(names, label_columns, bool(moved)))
 
 
 def lists_images(rows: Rows, folder: Path) -> bool:
@@ -96,8 +96,8 @@ def _first_file(rows: Rows, finder: "Finder", chosen: str | None) -> tuple[int, 
 
 def _cells(
     header: list[str], body: Rows, name_column: int, chosen: dict[str, str | None], known_header: bool
-) -> tuple[list[list[str]], list[str]]:
-    """The label, split and group of each row, and what was guessed."""
+) -> tuple[list[list[str]], list[int], list[str]]:
+    """The label, split and group of each row, the columns of the label, and what was guessed."""
     found = {key: n for key in columns.HEADS if (n := columns.headed(header, key, chosen.get(key))) is not None}
     found = {key: n for key, n in found.items() if key == "label" or n != found.get("label")}
     cells = {key: [row[n] for row in body] for key, n in found.items()}
@@ -109,9 +109,9 @@ def _cells(
             cut_off = n > found.get("label", n) and not any(header[n:])
             require(not cut_off, "a row has more cells than the header: put quotes around a label that holds a comma")
             del others[n]  # such as the index that pandas writes
-    notes = []
+    notes, holders = [], []
     if "label" in cells:
-        pass
+        holders = [found["label"]]
     elif header and columns.bare(header[name_column]) == CLASS_AND_KEY:
         cells["label"] = [row[name_column].partition("/")[0] for row in body]
         notes.append("the class is the folder of each key")
@@ -119,9 +119,10 @@ def _cells(
         heads = [header[n] if header else f"column {n + 1}" for n in others]
         cells["label"] = _only_label(heads, list(others.values()), [row[name_column] for row in body])
         notes += [f"the labels are in {columns.listed(heads)}"] if header else []
+        holders = list(others)
     elif "group" in cells:  # the only column that can hold them
-        cells["label"] = cells.pop("group")
-    return [cells.get(key, [""] * len(body)) for key in columns.HEADS], notes
+        cells["label"], holders = cells.pop("group"), [found["group"]]
+    return [cells.get(key, [""] * len(body)) for key in columns.HEADS], holders, notes
 
 
 def _only_label(heads: list[str], others: Rows, paths: list[str]) -> list[str]:

@@ -59,7 +59,8 @@ class Images(NoisyData):
     def title(self) -> str:
         return str(self.path)
 
-    def _listing(self) -> Listing:
+    def listing(self) -> Listing:
+        """The files with their labels. None is opened."""
         if self.path.is_dir() and not shards(self.path):
             require(not (self.images or any(self.heads.values())), f"{self.path}: images and columns need a table")
             listing = from_folders(self.path)
@@ -82,7 +83,7 @@ class Images(NoisyData):
         return super()._recall(origin)
 
     def read(self) -> Source:
-        root, entries, notes, no_labels = self._listing()
+        root, entries, notes, no_labels, _ = self.listing()
         small = Thumbnails(root, self.cache if self.hparams["encoder"] else None)
         bad = small.unreadable([entry.name for entry in entries]) if len(entries) <= MOST_CHECKED else {}
         entries = [entry for entry in entries if entry.name not in bad]

@@ -36,11 +36,20 @@ class Entry(NamedTuple):
     group: str = ""
 
 
+class Body(NamedTuple):
+    """Where a table holds its entries: in its last rows."""
+
+    names: list[str]  # the file of each row
+    label_columns: list[int]
+    searched: bool  # whether the rows give only a part of each path
+
+
 class Listing(NamedTuple):
     root: Path
     entries: list[Entry]
     notes: list[str]  # what was guessed
     no_labels: str = ""  # why the entries have none, where they seem to
+    body: Body | None = None
 
 
 def is_image(name: str) -> bool:
@@ -48,10 +57,14 @@ def is_image(name: str) -> bool:
 
 
 def image_names(folder: Path) -> Iterator[str]:
-    """The image files below a folder, in a fixed order. Hidden files and folders are passed over."""
+    return filter(is_image, file_names(folder))
+
+
+def file_names(folder: Path) -> Iterator[str]:
+    """The files below a folder, in a fixed order. Hidden files and folders are passed over."""
     for parts, files in sorted(_folders(folder)):
         prefix = "".join(f"{part}/" for part in parts)
-        yield from (prefix + name for name in sorted(files) if is_image(name) and not name.startswith("."))
+        yield from (prefix + name for name in sorted(files) if not name.startswith("."))
 
 
 def _folders(root: Path) -> Iterator[tuple[tuple[str, ...], list[str]]]:

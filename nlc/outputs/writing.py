@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nlc.data import NoisyData
+from nlc.data.contents import CONTENT_COLUMNS, Content, contents_of
 from nlc.files import write_text
 from nlc.outputs.labels import LABEL_COLUMNS, label_rows, write_matrix
 from nlc.outputs.report import write_report
@@ -13,7 +14,7 @@ from nlc.outputs.result import Result
 from nlc.tables import write_records, write_rows
 
 
-def write_results(folder: str | Path, result: Result, data: NoisyData) -> None:
+def write_results(folder: str | Path, result: Result, data: NoisyData, contents: Sequence[Content] = ()) -> None:
     """All of a run folder but its config and checkpoints. summary.json comes last, and marks a finished run."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -22,6 +23,9 @@ def write_results(folder: str | Path, result: Result, data: NoisyData) -> None:
     for finding in result.findings:
         write_rows(folder / f"{finding.name}.csv", finding.header, finding.rows)
     write_matrix(folder / "transition.csv", result.transition, result.classes)
+    flagged = result.verdict.ids[result.verdict.flagged].tolist()
+    if contents := contents or contents_of(data, flagged):
+        write_rows(folder / "contents.csv", CONTENT_COLUMNS, contents)
     write_report(folder, result.summary, data)
     write_summary(folder, result.summary)
 

@@ -29,6 +29,19 @@ class Run:
         with reading(path := folder / "summary.json", "a run's summary"):
             return cls(folder, dict(json.loads(path.read_text(encoding="utf-8"))), data_path)
 
+    def newest(self) -> "Run":
+        """The last update that `nlc review` made of this run, or else the run."""
+        finished = [path.parent for path in self.folder.glob("updates/*/summary.json")]
+        return Run.finished(max(finished, key=lambda path: (len(path.name), path.name), default=self.folder))
+
+    def data(self, instead: str, **changed: Any) -> NoisyData:
+        """The run's data without any review. `instead` says what to do if it was in memory."""
+        with reading(self.folder / "config.yaml", "a run's config"):
+            advice = ", or save the arrays as an .npz file and name that with --data" * (self.data_name == "nlc.Arrays")
+            require(not self.in_memory, f"its data was in memory: {instead}{advice}")
+            options: dict[str, Any] = {"review": None, **({"own_val": False} if self.is_audit else {})}
+            return self.data_class(**self.data_options | options | changed)
+
     def table(self, name: str) -> list[dict[str, str]]:
         """The rows of a CSV file. A run need not have every one."""
         if not (path := self.folder / f"{name}.csv").exists():

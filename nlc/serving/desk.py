@@ -9,9 +9,8 @@ from typing import Any
 
 from PIL import Image
 
-from nlc.data import NoisyData
 from nlc.data.decisions import Catalogue
-from nlc.errors import NlcError, reading, require
+from nlc.errors import NlcError
 from nlc.reviewing.commands import next_command
 from nlc.reviewing.exhibits import Exhibits
 from nlc.reviewing.lists import Lists
@@ -39,15 +38,14 @@ class Desk:
         self._open()
 
     def _open(self) -> None:
-        data = _data(self.first)
+        data = self.first.data("open report.html")
         catalogue = Catalogue(data.classes, data.train, data.source.test, data.source.val)
         inherited = self.first.data_options.get("review")
         if inherited and not Path(inherited).exists():
             warnings.warn(f"The run's earlier decisions are missing: {inherited} is gone.", stacklevel=1)
             inherited = None
         ledger = Ledger(self.first.folder / "review.csv", catalogue, inherited and Path(inherited))
-        finished = [path.parent for path in self.first.folder.glob("updates/*/summary.json")]
-        run = Run.finished(max(finished, key=lambda path: (len(path.name), path.name), default=self.first.folder))
+        run = self.first.newest()
         lists = Lists.of(run, catalogue, ledger.read()[1])
         self.title, self.exhibits, self.ledger, self.lists, self.run = (
             data.title,
@@ -107,12 +105,3 @@ class Desk:
                 traceback.print_exc()
         finally:
             self._updating.release()
-
-
-def _data(run: Run) -> NoisyData:
-    """The run's data without any review."""
-    with reading(run.folder / "config.yaml", "a run's config"):
-        advice = ", or save the arrays as an .npz file and name that with --data" * (run.data_name == "nlc.Arrays")
-        require(not run.in_memory, f"its data was in memory: open report.html{advice}")
-        options: dict[str, Any] = {"review": None, **({"own_val": False} if run.is_audit else {})}
-        return run.data_class(**run.data_options | options)
