@@ -197,7 +197,9 @@ def test_duplicates_lie_side_by_side_and_are_decided_together(page):
     assert left["x"] + left["width"] <= right["x"]
     press(page, "a")
     assert saved(page) == {"cat/0.png": "", "dog/5.png": "dog"}
-    press(page, "ArrowLeft", "k", "2")  # a change of mind on the same pair holds
+    press(page, "ArrowLeft", "1", "ArrowLeft")
+    expect(page.locator("#reason")).to_contain_text("Accept keeps the right one, as “dog”")
+    press(page, "k", "2")  # a change of mind on the same pair holds
     assert saved(page) == {"cat/0.png": "cat", "dog/5.png": "dog", "cat/4.png": "", "dog/4.png": "dog"}
 
 

@@ -63,7 +63,7 @@ def test_only_the_token_opens_anything_and_only_the_runs_samples(run):
 
 @pytest.mark.parametrize(
     "changes",
-    [[["gone.png", None, "dog"]], [["cat/1.png", None, 7]], [["class:cat", None, "dog"], ["class:dog", None, "cat"]]],
+    [[["cat/1.png", None, 7]], [["class:cat", None, "dog"], ["class:dog", None, "cat"]]],
 )
 def test_a_bad_change_leaves_the_file_as_it_was(run, changes):
     client = client_of(run)
@@ -82,8 +82,9 @@ def test_two_servers_lose_none_of_each_others_decisions(run):
         list(pool.map(decide, ["cat", "dog"], [first, second]))
     assert len(decisions_in(run / "review.csv")) == 12
     send(first, ["owl/0.png", None, "cat"])
-    assert send(second, ["owl/0.png", None, "dog"]).json["refused"] == ["owl/0.png"]
-    assert decisions_in(run / "review.csv")["owl/0.png"] == "cat"
+    answer = send(second, ["owl/0.png", None, "dog"], ["gone.png", None, "dog"], ["owl/1.png", None, "dog"]).json
+    assert answer["refused"] == ["owl/0.png", "gone.png"]
+    assert decisions_in(run / "review.csv").items() >= {("owl/0.png", "cat"), ("owl/1.png", "dog")}
 
 
 def test_an_edited_file_is_heeded_and_a_damaged_one_is_not_replaced(run):

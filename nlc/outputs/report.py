@@ -48,6 +48,7 @@ def write_report(folder: Path, summary: dict[str, Any], data: NoisyData) -> None
         shown = list(pool.map(lambda name: (name, _embedded(exhibits.show(name, sides[name]))), sides))
     content |= {
         "served": False,
+        "pictures": any("picture" in exhibit for _, exhibit in shown),
         "exhibits": [(name, exhibit) for name, exhibit in shown if exhibit],
         "neighbours": list(neighbours.items()),
         "contents": list(catalogue.contents(ids).values()),
@@ -58,9 +59,9 @@ def write_report(folder: Path, summary: dict[str, Any], data: NoisyData) -> None
     write_text(folder / "report.html", render(run, lists, data.title, content))
 
 
-def _embedded(exhibit: object) -> object:
+def _embedded(exhibit: object) -> dict[str, object]:
     if not isinstance(exhibit, Image.Image):
-        return exhibit and {"value": exhibit}
+        return {"value": exhibit} if exhibit else {}
     file = jpeg(exhibit, 92 if max(exhibit.size) < SMALL else 70)  # a tiny image is shown enlarged, with its flaws
     return {"picture": f"data:image/jpeg;base64,{base64.b64encode(file).decode()}"}
 

@@ -8,7 +8,6 @@ from filelock import FileLock
 
 from nlc.data.decisions import CLASS, DROP, Catalogue, Decision, write_decisions
 from nlc.data.review import Review, read_review, review_of
-from nlc.errors import require
 
 Change = tuple[str, str | None, str | None]  # an id, and its decision before and after. None is no decision
 
@@ -30,13 +29,13 @@ class Ledger:
             return self._version, self._review
 
     def change(self, changes: Iterable[Change]) -> tuple[str, str, list[str]]:
-        """The versions before and after, and the ids that were left alone since somebody else decided on them."""
+        """The versions before and after, and the ids that were left alone: gone, or decided by somebody else."""
         with self._lock, self._file_lock:
             version, review = self.read()
             labels, refused = labels_of(review), []
             for name, before, after in changes:
-                require(name in self.catalogue.places or name.startswith(CLASS), f"{name} is not among the samples")
-                if labels.get(name) not in (before, after):
+                known = name in self.catalogue.places or name.startswith(CLASS)
+                if not known or labels.get(name) not in (before, after):
                     refused.append(name)
                 elif after is None:
                     labels.pop(name, None)

@@ -3,7 +3,7 @@
 import { BrowserStore } from "nlc/browser-store.js";
 import { content, keyOf } from "nlc/content.js";
 import { drawContext } from "nlc/context.js";
-import { decisionOn, put, reversal, steps } from "nlc/decisions.js";
+import { madeOn, put, reversal, steps } from "nlc/decisions.js";
 import { drawGallery } from "nlc/gallery.js";
 import { closePicker, openPicker } from "nlc/picker.js";
 import { plan, relabel } from "nlc/plans.js";
@@ -55,12 +55,6 @@ export function commit(changes, text, { author, onward } = {}) {
     view.selection.clear();
     refresh(onward);
   });
-}
-
-/** The ids whose present decision was made on this very item. */
-function madeOn(author) {
-  const changes = steps.filter((step) => author && step.author === author).flatMap((step) => step.changes);
-  return new Set(changes.filter(([id, , after]) => decisionOn(id) === after).map(([id]) => id));
 }
 
 export function decide(action, onward = true) {

@@ -28,6 +28,12 @@ export function replaceAll(pairs) {
 export const reversal = (step) =>
   step.changes.filter(([id, , after]) => decisionOn(id) === after).map(([id, before, after]) => [id, after, before]);
 
+/** The ids whose present decision was made on this very item. */
+export function madeOn(author) {
+  const changes = steps.filter((step) => author && step.author === author).flatMap((step) => step.changes);
+  return new Set(changes.filter(([id, , after]) => decisionOn(id) === after).map(([id]) => id));
+}
+
 /** The class that this one ends up in. */
 export function merged(name) {
   if (!merges.has(name)) return name;

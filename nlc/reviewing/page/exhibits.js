@@ -17,7 +17,9 @@ async function ask(path, id, signal) {
 export const canShow = (id) => content.served || embedded.has(id);
 
 export function pictureOf(id, side) {
-  return content.pictures ? address("picture", { id, side, edition: content.edition }) : embedded.get(id)?.picture;
+  return content.served && content.pictures
+    ? address("picture", { id, side, edition: content.edition })
+    : embedded.get(id)?.picture;
 }
 
 function written(value, id) {

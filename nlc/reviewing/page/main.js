@@ -102,5 +102,6 @@ new ResizeObserver(([{ contentRect }]) => {
   document.body.style.setProperty("--header", `${contentRect.height}px`);
 }).observe(document.querySelector("header"));
 
+document.body.classList.toggle("written", !content.pictures);
 drawCurves();
 start();

@@ -92,7 +92,7 @@ export class ServerStore {
     [this.#version, this.#failure, this.#problem] = [version, "", problem];
     [this.updating, this.outdated] = [updating, edition !== content.edition];
     if (all) this.#adopt(all);
-    if (refused.length) this.#notice = `Another tab had just decided on ${refused[0]}, and its decision stands.`;
+    if (refused.length) this.#notice = `Not saved: ${refused[0]} was just decided in another tab, or is gone.`;
   }
 
   #adopt(all) {

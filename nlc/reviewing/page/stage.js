@@ -1,8 +1,8 @@
 // Draws what is being decided.
 
 import { DROP, keyOf } from "nlc/content.js";
-import { decisionOn, isDone, merged, steps } from "nlc/decisions.js";
-import { button, byId, drawOnce, element } from "nlc/dom.js";
+import { decisionOn, isDone, madeOn, merged, steps } from "nlc/decisions.js";
+import { button, byId, drawOnce, element, quote } from "nlc/dom.js";
 import { exhibit, pictureOf, SIDES } from "nlc/exhibits.js";
 import { survivor } from "nlc/plans.js";
 import { position, targets, view } from "nlc/view.js";
@@ -46,15 +46,17 @@ function drawMembers(items) {
 
 /** Says which copy of a pair Accept keeps, and under which label. */
 function keeping(item) {
-  const kept = survivor(item, ({ id }) => decisionOn(id));
-  const label = kept && (decisionOn(kept.id) ?? merged(kept.suggested));
-  return label ? `Keep ${item.members.indexOf(kept) ? "right" : "left"} as ${label}` : "Accept";
+  const own = madeOn(keyOf(item));
+  const standing = ({ id }) => (own.has(id) ? null : decisionOn(id));
+  const kept = survivor(item, standing);
+  const label = kept && (standing(kept) ?? merged(kept.suggested));
+  return label ? ` Accept keeps the ${item.members.indexOf(kept) ? "right" : "left"} one, as ${quote(label)}.` : "";
 }
 
 export function drawStage() {
   const items = targets();
   const words = about(items, view.selection.size > 0);
-  if (drawMembers(items)) words.accept = keeping(items[0]);
+  if (drawMembers(items)) words.reason += keeping(items[0]);
   byId("question").textContent = words.question;
   byId("reason").textContent = items.length && view.items.every(isDone) ? "All of these are decided." : words.reason;
   for (const name of ["accept", "keep", "drop"]) byId(name).firstChild.textContent = words[name];

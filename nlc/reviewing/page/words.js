@@ -36,10 +36,8 @@ function aboutSeveral(item) {
     const leak = item.members.some(({ test }) => test) && item.members.some(({ test }) => !test);
     return {
       question: `Duplicates, labelled ${labels}`,
-      reason: leak
-        ? "A test sample that is also trained on flatters the test accuracy."
-        : "At most one label is right.",
-      accept: "Keep one copy",
+      reason: leak ? "Training on a test sample flatters the test." : "At most one label is right.",
+      accept: "Accept",
       keep: "Keep both",
       drop: "Drop both",
     };
