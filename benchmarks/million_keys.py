@@ -1,4 +1,4 @@
-"""Seconds and memory until the first training step, on a generated Clothing1M tree with 1,000,000 keys."""
+"""CPU seconds and memory until the first training step, on a generated Clothing1M tree with 1,000,000 keys."""
 
 import resource
 import tempfile
@@ -46,13 +46,13 @@ def main() -> None:
         write_tree(Path(scratch))
         data = nlc.Clothing1M(scratch, balanced=True, epoch_size=32_000)
         trainer = L.Trainer(devices=1, default_root_dir=scratch, callbacks=[FirstStep()], enable_progress_bar=False)
-        before, started = peak_megabytes(), time.perf_counter()
+        before, started = peak_megabytes(), time.process_time()
         data.setup("fit")
         index = peak_megabytes() - before
         try:
             trainer.fit(nlc.Baseline(batch_size=32), data)
         except InterruptedError:
-            print(f"first step after {time.perf_counter() - started:.1f} s; the index peaked at {index:.0f} MB")
+            print(f"first step after {time.process_time() - started:.1f} CPU s; the index peaked at {index:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -93,15 +93,18 @@ class Files(Inputs):
     def copies(self, labels: Tensor) -> Tensor:
         if len(self) <= MOST_SKETCHED:
             return super().copies(labels)
-        # Only files that end alike are read whole, and none is decoded.
-        ends = torch.from_numpy(np.fromiter((_ending(self.root / name) for name in self.names), np.int64, len(self)))
-        _, kinds, counts = ends.unique(return_inverse=True, return_counts=True)
-        numbers = torch.arange(len(self))
-        firsts: dict[bytes, int] = {}
-        for rows in ((counts[kinds] > 1) & (ends >= 0)).nonzero().squeeze(1).split(4096):
-            found = [firsts.setdefault(key, row) for key, row in zip(self.keys(rows), rows.tolist(), strict=True)]
-            numbers[rows] = torch.tensor(found, dtype=torch.long)
-        return numbers.unique(return_inverse=True)[1]
+        # None is decoded. Only files that end alike are read whole, and each once, however many links lead to it.
+        root = str(self.root)
+        marks = np.fromiter((_mark(os.path.join(root, name)) for name in self.names), "i8,u8", len(self))  # noqa: PTH118
+        files, firsts, of_row = np.unique(marks, return_index=True, return_inverse=True)
+        _, kinds, counts = np.unique(files["f0"], return_inverse=True, return_counts=True)
+        numbers = np.arange(len(files))
+        known: dict[bytes, int] = {}
+        for part in torch.from_numpy(np.flatnonzero(counts[kinds] > 1)).split(4096):
+            keys = self.keys(torch.from_numpy(firsts)[part])
+            numbers[part.tolist()] = [known.setdefault(key, n) for key, n in zip(keys, part.tolist(), strict=True)]
+        own = len(files) + np.arange(len(self))
+        return torch.from_numpy(np.unique(np.where(marks["f0"] < 0, own, numbers[of_row]), return_inverse=True)[1])
 
     def has_failed(self, row: int) -> bool:
         return self.names[row] in self.failed
@@ -149,11 +152,12 @@ class Files(Inputs):
             return np.zeros((height, width, channels), dtype=np.uint8)
 
 
-def _ending(path: Path) -> int:
+def _mark(path: str) -> tuple[int, int]:
+    """A number for a file's size and last bytes, and its inode. Paths are text, as a million `Path`s take seconds."""
     try:
-        with path.open("rb", buffering=0) as file:
-            size = file.seek(0, os.SEEK_END)
-            file.seek(max(0, size - TAIL))
-            return size % 2**31 << 32 | zlib.crc32(file.read())
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            status = os.fstat(file.fileno())
+            file.seek(max(0, status.st_size - TAIL))
+            return status.st_size % 2**31 << 32 | zlib.crc32(file.read(TAIL)), status.st_ino % 2**64
     except OSError:  # decoding will fail too, and list it
-        return -1
+        return -1, 0
