@@ -16,7 +16,7 @@ from torchvision import transforms as T
 import nlc
 from nlc.data import adapt
 from nlc.protocol import Draw, Plan
-from tests.helpers import blobs, fit, rows, summary, trainer
+from tests.helpers import blobs, fit, refusal, rows, summary, trainer
 
 
 def vectors(size=120, split="train", seed=0):
@@ -76,6 +76,7 @@ def test_an_image_folder_from_fit_to_the_run_folder():
     assert (worst["id"], worst["given"], worst["suggested"]) == ("red/was blue.png", "red", "blue")
     assert summary("run")["test/acc_per_class"] == {"green": 1, "red": 1}
     assert Path("run/report.html").exists()
+    assert "a Dataset is not stored with a run" in refusal("test", "--ckpt_path=run/checkpoints/best.ckpt")
     assert scanned(data).equal(torch.stack([x for x, _ in datasets.ImageFolder("train", test.transform)]))
 
 

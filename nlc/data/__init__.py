@@ -8,8 +8,8 @@ from nlc.data.digits import Digits
 from nlc.data.fashion import FashionMNIST, FashionMNIST03, FashionMNIST06
 from nlc.data.images import Images
 from nlc.data.opening import open_data as open_data
+from nlc.data.own import FromDataset, from_dataset
 from nlc.data.own import adapt as adapt
-from nlc.data.own import from_dataset
 from nlc.data.table import Table
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "FashionMNIST",
     "FashionMNIST03",
     "FashionMNIST06",
+    "FromDataset",
     "Images",
     "NoisyData",
     "Table",

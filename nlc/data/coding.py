@@ -1,6 +1,8 @@
 """From the cells of a table to feature vectors. A `Code` is plain values, so a checkpoint can keep it."""
 
+import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -14,9 +16,10 @@ Code = dict[str, Any]  # name and kind; a number's centre and gaps, a category's
 Columns = Mapping[str, Sequence[str]]
 
 GAPS = {"", "na", "n/a", "nan", "null", "none", "<na>", "nat", "?", "-", "#n/a"}
-MOST_STRAYS = 0.05  # the share of a column of numbers that may be other words, which count as gaps
+MOST_STRAYS = 0.1  # the share of a column of numbers that may be other words, which count as gaps
 MOST_VALUES = 100  # of a category; rarer ones share the vector of zeros
 TEXT_LENGTH = 40  # bytes, from which free text is more than a name
+SPACED = re.compile(r"(?<=\d)[ '’](?=\d{3}\b)")  # as in 12 500
 THOUSANDS = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d+)?")
 
 
@@ -24,13 +27,13 @@ def learn(columns: Columns, text_encoder: str, texts: Sequence[str] = ()) -> lis
     """How to turn these columns into features. Those that say nothing, such as names and constants, get no code."""
     codes, worded = [], []
     for name, cells in columns.items():
-        counts = Counter(map(str.casefold, cells))
+        counts = Counter(map(_plain, cells))
         for gap in GAPS:
             del counts[gap]
         if name in texts or not counts:
             continue
         values = numbers(cells)
-        if np.isfinite(values).sum() >= (1 - MOST_STRAYS) * counts.total():
+        if np.isfinite(values).sum() >= max(1, counts.total() - _strays(counts.total())):
             if len(np.unique(values)) > 1:
                 gaps = bool(np.isnan(values).any())
                 codes.append({"name": name, "kind": "number", "centre": float(np.nanmedian(values)), "gaps": gaps})
@@ -44,6 +47,14 @@ def learn(columns: Columns, text_encoder: str, texts: Sequence[str] = ()) -> lis
     return [*codes, *({"name": name, "kind": "text", "encoder": text_encoder} for name in texts)]
 
 
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).casefold()
+
+
+def _strays(count: int) -> int:
+    return math.ceil(MOST_STRAYS * count)
+
+
 def _length(cells: Any) -> float:
     return sum(len(cell.encode(errors="replace")) for cell in cells) / len(cells)
 
@@ -52,13 +63,13 @@ def encode(cells: Sequence[str], code: Code) -> np.ndarray:
     """The features (N, d) of a column of numbers or categories."""
     if code["kind"] == "category":
         position = {value: number for number, value in enumerate(code["values"])}
-        found = np.array([position.get(cell.casefold(), -1) for cell in cells])
+        found = np.array([position.get(_plain(cell), -1) for cell in cells])
         return (found[:, None] == np.arange(len(position))).astype(np.float32)
     values = numbers(cells) - code["centre"]
     gaps = np.isnan(values)
     words = [cells[row] for row in np.flatnonzero(gaps).tolist() if cells[row].lower() not in GAPS]
     require(
-        len(words) <= max(1, 4 * MOST_STRAYS * len(cells)),
+        len(words) <= 2 * _strays(len(cells)),
         f"its column {code['name']!r} should hold numbers, but has {''.join(words[:1])!r}",
     )
     return np.stack([np.where(gaps, 0, values), gaps][: 1 + code["gaps"]], 1).astype(np.float32)
@@ -75,7 +86,7 @@ def numbers(cells: Sequence[str]) -> np.ndarray:
 
 def _as_people_write(cells: Sequence[str]) -> np.ndarray:
     """A comma separates thousands if it can in the whole column, and else decimals."""
-    bare = {cell: cell.strip("%$€£¥ ") for cell in set(cells)}
+    bare = {cell: SPACED.sub("", _plain(cell).strip("%$€£¥ ").replace("−", "-")) for cell in set(cells)}
     thousands = all(THOUSANDS.fullmatch(text) for text in bare.values() if "," in text)
     decimal_comma = not thousands and any(re.fullmatch(r"[-+]?[\d.]+,\d+([eE].*)?", text) for text in bare.values())
     marks = str.maketrans({".": "", ",": "."} if decimal_comma else {",": ""})

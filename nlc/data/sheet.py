@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from nlc.data import columns
 from nlc.errors import InputError, require
 
-ID = re.compile(r"(?i:(.*[\W_])?(id|uid|index)|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]")
+ID = re.compile(r"(?i:(.*[\W_])?(id|uu?id|index)|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]")
 FEWEST_GROUPS = 10  # a column headed "group" with fewer values is a category, such as a treatment
 
 
@@ -51,7 +51,7 @@ def sheet_of(rows: list[list[str]], chosen: Mapping[str, str | None], ignore: Se
 def _roles(cells: dict[str, list[str]], free: list[str], chosen: Mapping[str, str | None]) -> dict[str, str]:
     free = [head for head in free if columns.bare(head) != columns.bare(chosen.get("label") or "")]
     fitting = {
-        "id": [head for head in free if ID.fullmatch(head) and len(set(cells[head])) == len(cells[head])],
+        "id": [head for head in free if _holds_ids(head, cells[head])],
         "split": [head for head in free if _names_splits(head, cells[head])],
         "group": [h for h in free if columns.bare(h) in columns.HEADS["group"] and len(set(cells[h])) >= FEWEST_GROUPS],
     }
@@ -61,6 +61,12 @@ def _roles(cells: dict[str, list[str]], free: list[str], chosen: Mapping[str, st
         name, count = Counter(cells[roles["id"]]).most_common(1)[0]
         require(count == 1, f"{count} rows have the id {name!r}")
     return roles
+
+
+def _holds_ids(head: str, cells: list[str]) -> bool:
+    """A head such as `paid` only ends like one, so there the cells must be no numbers."""
+    named = ID.fullmatch(head) or (head.lower().endswith("id") and re.search("[a-df-zA-DF-Z]", cells[0]))
+    return bool(named) and len(set(cells)) == len(cells)
 
 
 def _names_splits(head: str, cells: list[str]) -> bool:
