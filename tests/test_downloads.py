@@ -19,6 +19,7 @@ import torch
 from torchvision import datasets
 
 import nlc
+from nlc.data.download import downloading
 from tests.helpers import cli, refusal, summary
 
 
@@ -83,6 +84,18 @@ def test_a_cut_off_download_is_named_and_a_retry_repairs_it(fashion):
     path.write_bytes(whole)
     cli(*command)
     assert summary("run")["labels/count"] == 80
+
+
+def test_a_second_run_waits_for_a_download_that_has_begun(fashion):
+    path = Path("root/FashionMNIST/raw/train-images-idx3-ubyte.gz")
+    second = threading.Thread(target=nlc.FashionMNIST(root="root").prepare_data)
+    with downloading(path):
+        path.write_bytes(b"half")
+        second.start()
+        second.join(0.5)
+        assert second.is_alive() and path.read_bytes() == b"half"
+    second.join()
+    assert path.read_bytes() == (fashion / path.name).read_bytes()
 
 
 def test_a_root_with_the_four_files_is_only_read(fashion, tmp_path):

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,11 @@ from nlc.backbones.pretrained import timm_name
 from nlc.data import describing, holding_out
 from nlc.data.decisions import Decision
 from nlc.data.download import ROOT
-from nlc.data.embedding import Embedded, Encoder
 from nlc.data.groups import find_groups, no_copies
 from nlc.data.loaders import Place, ScanLoader, TrainLoader, scan_size
 from nlc.data.planting import NAMES, Noise
 from nlc.data.preparing import TrainingSet, Truth, training_set, trusted_samples, with_classes
+from nlc.data.presenting import Presentation
 from nlc.data.review import Review, read_review
 from nlc.data.samples import Samples, Source, digest
 from nlc.errors import InputError, about, require
@@ -30,7 +31,6 @@ from nlc.protocol import Batch, Info, Plan
 PATH_OPTIONS = {"root", "path", "images", "human_file", "review", "cache"}  # stored in full, to work from any folder
 CACHE = f"{ROOT}/features"
 TEST_SAMPLES = "labelled test samples: x_test with y_test, or a test/ folder"
-SMALL_SIDE = 112  # images up to this side are embedded at it, and others at twice that
 
 
 class NoisyData(LightningDataModule, ABC):
@@ -65,7 +65,6 @@ class NoisyData(LightningDataModule, ABC):
 
     default_classes: tuple[int, ...] | None = None
     default_noise: tuple[str, float] | None = None
-    encoder_views = True
     whole = True  # whether image files are resized whole, or else cut to their middle
     tests_all = False  # whether all samples are tested on if there is no test split, unless they were trained on
     prepared = False  # whether the inputs come from the user's own pipeline
@@ -116,11 +115,9 @@ class NoisyData(LightningDataModule, ABC):
         self.review, self.cache = review, Path(cache).expanduser()
         require(encoder_size is None or encoder_size > 0, f"encoder_size must be positive, not {encoder_size}")
         require(not encoder or timm_name(encoder), f"the encoder {encoder!r} is not resnet50 or timm/NAME")
-        self.encoder: Encoder | None = None
+        self.form = Presentation(self.cache, self._place, self.whole, encoder, encoder_size)
         self.size: int | None = None  # the side of image files, if the user chose it
         self._stage = "fit"
-        self._file_shape: list[int] = []
-        self._selections: list[Samples] = []  # made from the source so far; they are decoded and embedded as it is
 
     @abstractmethod
     def read(self) -> Source:
@@ -163,10 +160,8 @@ class NoisyData(LightningDataModule, ABC):
         if self.chosen_classes is not None:
             with about(self.title):
                 source = with_classes(source, self.chosen_classes, outsiders=self.noise.open_rate > 0)
-        for samples in source.splits if self._file_shape else ():
-            samples.x.decode_as(self._file_shape)
-        if self.hparams["encoder"]:
-            self._embed(source.splits, self.hparams["encoder"], self.hparams["encoder_size"])
+        for samples in source.splits:
+            self.form.add(samples)
         return source
 
     @cached_property
@@ -176,12 +171,12 @@ class NoisyData(LightningDataModule, ABC):
             made = training_set(
                 samples, self.source.classes, self.noise, self.train_size, self.reviews, self.split_seed
             )
-        self._selections += filter(None, (made.samples, made.dropped))
+        for samples in filter(None, (made.samples, made.dropped)):
+            self.form.add(samples)
         return made
 
     def _after_review(self, samples: Samples, split: str) -> Samples:
-        self._selections.append(self.reviews.apply(samples, self.source.classes, split)[0])
-        return self._selections[-1]
+        return self.form.add(self.reviews.apply(samples, self.source.classes, split)[0])
 
     @property
     def decisions(self) -> dict[str, Decision]:
@@ -252,8 +247,7 @@ class NoisyData(LightningDataModule, ABC):
 
     def skipped(self) -> dict[str, str]:
         """All that this process could not use so far, with the cause."""
-        splits = (*self.source.splits, *self._selections)
-        return dict(self.source.skipped) | {name: cause for split in splits for name, cause in split.x.failed.items()}
+        return dict(chain(self.source.skipped, *(split.x.failed.items() for split in self.form.splits)))
 
     def known_transition(self) -> Tensor:
         if self.truth is None:
@@ -293,8 +287,7 @@ class NoisyData(LightningDataModule, ABC):
             return None
         own = self.source.trusted and self._after_review(self.source.trusted, "trusted")
         with about(self.title):
-            self._selections.append(trusted_samples(self._training, self.train_ids, own, self.trusted_count))
-        return self._selections[-1]
+            return self.form.add(trusted_samples(self._training, self.train_ids, own, self.trusted_count))
 
     @property
     def _held_out(self) -> tuple[Samples, Tensor]:
@@ -342,13 +335,9 @@ class NoisyData(LightningDataModule, ABC):
             samples = self.val or self.train
             with about(self.title):
                 return samples, holding_out.find_again(samples.x, held)
-        rows, then = holding_out.at_random(self._training.order, self.val_share), origin["fingerprint"]
-        inputs = {text.split()[0] for text in (self.train.x.digest(), then["inputs"])}  # less the encoder's name
-        require(
-            len(inputs) == 1 and digest(rows) == then["validation split"],
-            f"{self.title} may hold out samples that the model was trained on: use the run's own data and options",
-        )
-        return self.train, rows
+        rows = holding_out.at_random(self._training.order, self.val_share)
+        with about(self.title):
+            return self.train, holding_out.unchanged(self.train.x, rows, origin["fingerprint"])
 
     def _is_new_to(self, origin: Mapping[str, Any] | None) -> bool:
         """Whether these are not the training samples of a run, where they were or moved elsewhere."""
@@ -366,10 +355,9 @@ class NoisyData(LightningDataModule, ABC):
         return held
 
     def _read_again(self) -> None:
-        """For other options or splits. Files keep the shape that they were given."""
-        self._selections.clear()
-        self._forget("_as_read", "reviews", "source", "_training", "val", "test")
-        self._forget("groups", "val_ids", "train_ids", "trusted")
+        """For other options or splits."""
+        self.form.splits.clear()
+        self._forget(*(name for name, value in vars(NoisyData).items() if isinstance(value, cached_property)))
 
     def _forget(self, *names: str) -> None:
         for name in names:
@@ -384,17 +372,10 @@ class NoisyData(LightningDataModule, ABC):
     @property
     def info(self) -> Info:
         mean, std = describing.statistics(self.train.x, self.train_ids)
-        encoder, size = (self.encoder.name, self.encoder.size) if self.encoder else (None, None)
+        form, shape = self.form, self.train.x.shape
+        encoder, size = (form.backbone, form.side) if form.encoder else (None, None)
         return Info(
-            self.classes,
-            self.train.x.shape,
-            mean,
-            std,
-            encoder,
-            size,
-            self.whole,
-            self.prepared and not encoder,
-            self.encoder_views,
+            self.classes, shape, mean, std, encoder, size, form.whole, self.prepared and not encoder, form.views
         )
 
     def level(self) -> float:
@@ -405,31 +386,13 @@ class NoisyData(LightningDataModule, ABC):
 
     def decode_as(self, shape: list[int], unless_chosen: bool = False) -> None:
         if not (unless_chosen and self.size):
-            self._file_shape = shape
-            for samples in (*self.source.splits, *self._selections):
-                samples.x.decode_as(shape)
+            self.form.change(shape=shape)
 
     def frame(self, info: Info) -> None:
-        self.whole, self.encoder_views = info.whole, info.encoder_views
-        splits = [*self.source.splits, *self._selections]
-        for samples in splits:
-            samples.x.frame(self.whole)
-        if self.encoder and self.encoder.views != self.encoder_views:
-            self._embed(splits, self.encoder.name, self.encoder.size)
+        self.form.change(whole=info.whole, views=info.encoder_views)
 
     def embed_as(self, encoder: str, size: int | None) -> None:
-        splits = [*self.source.splits, *self._selections]
-        if not self.encoder or (self.encoder.name, self.encoder.size) != (encoder, size):
-            self._embed(splits, encoder, size)
-
-    def _embed(self, splits: list[Samples], encoder: str, size: int | None) -> None:
-        self.encoder = None
-        for samples in splits:
-            images = samples.x.images if isinstance(samples.x, Embedded) else samples.x
-            if len(images.shape) == 3:
-                size = size or (SMALL_SIDE if min(images.shape[1:]) <= SMALL_SIDE else 2 * SMALL_SIDE)
-                self.encoder = self.encoder or Encoder(encoder, size, self.encoder_views, self.cache, self._place)
-                samples.x = Embedded(images, self.encoder)
+        self.form.change(backbone=encoder, side=size)
 
     # The loaders.
 

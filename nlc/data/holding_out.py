@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from nlc.data.embedding import Embedded
-from nlc.data.samples import Inputs
+from nlc.data.samples import Inputs, digest
 from nlc.errors import require
 
 RARE = 10  # a class keeps this many samples for training, unless most classes are about as small
@@ -86,3 +86,13 @@ def find_again(x: Inputs, held: Mapping[str, Tensor]) -> Tensor:
     if missing := len(keys) - int(torch.isin(keys[telling], now).sum()):
         warnings.warn(f"{missing} of the run's {len(keys)} validation samples are not in this data.", stacklevel=1)
     return found
+
+
+def unchanged(x: Inputs, rows: Tensor, fingerprint: Mapping[str, str]) -> Tensor:
+    """These rows, if the digests of a run with no `record` show that it held out the same."""
+    inputs = {text.split()[0] for text in (x.digest(), fingerprint["inputs"])}  # less the encoder's name
+    require(
+        len(inputs) == 1 and digest(rows) == fingerprint["validation split"],
+        "it may hold out samples that the model was trained on: use the run's own data and options",
+    )
+    return rows

@@ -120,7 +120,7 @@ class Table(NoisyData):
 
     def frame(self, info: Info) -> None:
         require(info.columns, f"the model was not trained on a table, so it cannot read the columns of {self.title}")
-        for samples in (*self.source.splits, *self._selections):
+        for samples in (*self.source.splits, *self.form.splits):
             assert isinstance(samples.x, Rows)
             samples.x.encode_as(info.columns)
 
