@@ -440,6 +440,9 @@ def test_the_next_command_continues_an_audit(visit, served, monkeypatch):
         page.click("#update")
         expect(page.locator("h1")).to_contain_text("4 of 300")
         assert page.inner_text("#progress") == "0 of 4 decided."
+        cli(*shlex.split(page.inner_text("#export"))[1:])
+        exported = np.load(next(Path("cleaned").glob("*.npz")))["y_train"]
+        assert (exported != np.load("my set.npz")["y_train"]).nonzero()[0].tolist() == sorted(map(int, decided))
     command = page.inner_text("#command").replace("~", str(Path.cwd()))
     monkeypatch.chdir("run/checkpoints")
     cli(*shlex.split(command)[1:], "--out=next")

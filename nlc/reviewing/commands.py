@@ -1,4 +1,4 @@
-"""The command that repeats a run with the decisions."""
+"""The commands that go on from a review: the run again with the decisions, and the export."""
 
 import inspect
 import os
@@ -28,6 +28,11 @@ def next_command(run: Run, review: str) -> str:
         return f"{_joined(['nlc', 'audit', path, *flags, '--review'])} {_path(review)}"
     named = ", ".join(f"{name}={value!r}" for name, value in {**options, "review": review}.items())
     return f"nlc.audit({repr(path) if path else 'samples, labels'}, {named})"
+
+
+def export_command(run: Run) -> str:
+    data = [f"--data={run.data_path}"] if run.data_path else []
+    return _joined(["nlc", "export", str(run.folder), "cleaned", *data])
 
 
 def fit_words(run: Run) -> list[str]:

@@ -65,6 +65,7 @@ def render(run: Run, lists: Lists, title: str, content: dict[str, Any]) -> str:
         overview=lists.overview,
         sizes={each.name: len(each.items) for each in lists.listings},
         served=content["served"],
+        export=content.get("export"),
         imports={"imports": modules},
         data=data,
         nonce=hashlib.sha256(data.encode()).hexdigest(),  # which no name in the data can hold

@@ -9,9 +9,10 @@ from typing import Any
 
 from PIL import Image
 
+from nlc.data.contents import why_no_export
 from nlc.data.decisions import Catalogue
 from nlc.errors import NlcError
-from nlc.reviewing.commands import next_command
+from nlc.reviewing.commands import export_command, next_command
 from nlc.reviewing.exhibits import Exhibits
 from nlc.reviewing.lists import Lists
 from nlc.reviewing.page import page_content, render
@@ -39,6 +40,7 @@ class Desk:
 
     def _open(self) -> None:
         data = self.first.data("open report.html")
+        self.exportable = not why_no_export(data)
         catalogue = Catalogue(data.classes, data.train, data.source.test, data.source.val)
         inherited = self.first.data_options.get("review")
         if inherited and not Path(inherited).exists():
@@ -67,6 +69,7 @@ class Desk:
             "version": version,
             "edition": self.run.folder.name,
             "command": next_command(self.first, str(self.ledger.path)),
+            "export": self.exportable and export_command(self.first),
             "audit": self.first.is_audit,
         }
         return render(self.run, self.lists, self.title, content)

@@ -30,9 +30,10 @@ function draw() {
 }
 
 /** Decisions from another tab never move the reader: the next key would fall on a sample that they did not see. */
-function onStoreChange() {
+function onStoreChange(decisionsChanged) {
   if (awaitsUpdate && store.outdated && !store.updating && !store.atRisk) location.reload();
-  else draw();
+  else if (decisionsChanged) draw();
+  else drawSaving(store);
 }
 
 /** Change where the reader is. */

@@ -33,7 +33,7 @@ export class BrowserStore {
       for (const key of Object.keys(localStorage)) this.#load(key);
     });
     put([...embedded].filter(([id]) => !this.#entries.has(id)).map(([id, label]) => [id, null, label]));
-    addEventListener("storage", ({ key }) => this.#load(key) && onChange());
+    addEventListener("storage", ({ key }) => this.#load(key) && onChange(true));
   }
 
   get unsaved() {

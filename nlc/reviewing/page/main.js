@@ -1,6 +1,6 @@
 // Connects the controls to the actions.
 
-import { chooseClass, commit, decide, download, navigate, start, store, undo, update } from "nlc/actions.js";
+import { chooseClass, commit, decide, download, navigate, start, undo, update } from "nlc/actions.js";
 import { content } from "nlc/content.js";
 import { drawCurves } from "nlc/curves.js";
 import { byId } from "nlc/dom.js";
@@ -15,6 +15,9 @@ const turnPage = (by) => navigate(() => move(pageStart() + by * PAGE - position(
 const filter = (part) => navigate(() => setFilter(part));
 /** The second click of a double click would decide on the next sample, unseen. */
 const once = (act) => (event) => event.detail > 1 || act(event);
+
+const copyText = (node) =>
+  navigator.clipboard.writeText(node.textContent).catch(() => getSelection().selectAllChildren(node));
 
 function showStage() {
   byId("stage").focus({ preventScroll: true });
@@ -41,12 +44,14 @@ function onClick(event) {
     merge,
     into,
     close,
+    copy,
   } = event.target.closest("button")?.dataset ?? {};
   const tile = event.target.closest(".tile");
   if (tile) onTile(event, tile.item);
   if (zoom !== undefined) openZoom(zoom);
   if (only !== undefined && event.detail < 2) decide(keepOnly(view.current.members[only]));
   if (merge !== undefined) openMerging(merge, into, commit);
+  if (copy !== undefined) copyText(byId(copy));
   if (close !== undefined) event.target.closest("dialog").close();
   if (list === undefined) return;
   filter({ list, given, suggested });
@@ -70,8 +75,6 @@ const CLICKS = {
   undecided: () => filter({ undecided: byId("undecided").checked }),
   merge: () => openMerging(view.current?.members[0].given ?? "", view.current ? suggestion(view.current) : "", commit),
   download,
-  copy: () =>
-    navigator.clipboard.writeText(store.command).catch(() => getSelection().selectAllChildren(byId("command"))),
   ...(content.served ? { update } : {}),
 };
 const CHOICES = {

@@ -77,14 +77,16 @@ export class ServerStore {
   async #exchange() {
     do {
       const [changes, before] = [this.pending, this.#summary()];
+      let adopted = false;
       try {
         const answer = await post("decisions", { version: this.#version, changes });
         this.pending = this.pending.slice(changes.length);
         this.#heed(answer);
+        adopted = Boolean(answer.decisions);
       } catch (error) {
         this.#failure = error.message;
       }
-      if (changes.length || this.#summary() !== before) this.#onChange();
+      if (changes.length || this.#summary() !== before) this.#onChange(adopted);
     } while (this.pending.length && !this.#failure);
   }
 
