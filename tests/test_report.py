@@ -148,6 +148,14 @@ def test_undo_takes_back_the_last_decision_wherever_one_is(page):
     assert saved(page) == {}
 
 
+def test_a_faulty_image_is_named_and_dropped(page, visit):
+    faulty = visit(run_folder("other", nlc.Images("set"), SUSPECTS, faults=[["id", "fault"], ["owl/3.png", "blurred"]]))
+    faulty.get_by_text("1 image has a fault").click()
+    expect(faulty.locator("#question")).to_have_text("Labelled “owl”, but is blurred")
+    press(faulty, "a")
+    assert saved(faulty) == {"owl/3.png": ""}
+
+
 def test_two_data_sets_with_the_same_names_keep_their_own_decisions(page, visit):
     press(page, "a")
     shutil.rmtree("set")

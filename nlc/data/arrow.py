@@ -65,7 +65,9 @@ def batches(file: Path, rows: int = ROWS, heads: list[str] | None = None) -> Ite
         with needed("pyarrow.ipc", "parquet").open_stream(file) as stream:
             yield from stream
     else:
-        yield from needed("pyarrow.parquet", "parquet").ParquetFile(file).iter_batches(rows, columns=heads)
+        # By default it reads ahead, and keeps all that it has read.
+        with needed("pyarrow.parquet", "parquet").ParquetFile(file, pre_buffer=False, buffer_size=2**20) as opened:
+            yield from opened.iter_batches(rows, columns=heads)
 
 
 def _cells(batch: Any, name: str, stems: list[Path], folder: Path) -> list[Any]:

@@ -1,4 +1,4 @@
-"""An image file as pixels, and a thumbnail of each that also shows whether it can be read."""
+"""An image file as pixels, and from one pass over all files: a thumbnail, its measures, and whether it can be read."""
 
 import hashlib
 import os
@@ -11,16 +11,20 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from nlc.data import faults
 from nlc.data.cache import CHUNK, opened
 from nlc.data.samples import THUMBNAIL
 from nlc.errors import FileError, reading, require
 
 WORKERS = min(16, os.cpu_count() or 1)
+PIXELS = 3 * THUMBNAIL**2
+UNREADABLE = bytes(PIXELS) + np.full(len(faults.MEASURES), np.nan, np.float32).tobytes()
 
 
 def upright(path: Path, side: int | None = None) -> Image.Image:
     """The image as a person sees it, in RGB and on white. A JPEG decodes smaller, and faster, if `side` is enough."""
     with reading(path, "an image"), Image.open(path) as file:
+        size = file.size
         file.draft(None, (side, side) if side else None)
         ImageOps.exif_transpose(file, in_place=True)
         image: Image.Image = file
@@ -31,7 +35,9 @@ def upright(path: Path, side: int | None = None) -> Image.Image:
         require(image.mode not in ("F", "I"), "its 32-bit pixels have no fixed range: save it with 8 or 16 bits")
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        return image.convert("RGB")
+        image = image.convert("RGB")
+        image.info["stored size"] = size
+        return image
 
 
 def decode(path: Path, channels: int, height: int, width: int, whole: bool = True) -> np.ndarray:
@@ -40,6 +46,15 @@ def decode(path: Path, channels: int, height: int, width: int, whole: bool = Tru
     image = image.convert("L") if channels == 1 else image
     resize = Image.Image.resize if whole else ImageOps.fit
     return np.asarray(resize(image, (width, height), Image.Resampling.BILINEAR)).reshape(height, width, -1)
+
+
+def inspected(path: Path) -> bytes:
+    """The pixels of a thumbnail, and then the measures by which faults are found."""
+    image = upright(path, faults.SIDE)
+    small = np.asarray(image.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BILINEAR))
+    grey = image.convert("L").resize([min(side, faults.SIDE) for side in image.size], Image.Resampling.BOX)
+    tones, sharpness = faults.tones(small[None])[0] / 255, faults.sharpness(np.asarray(grey, np.float32)[None] / 255)
+    return small.tobytes() + np.array([*image.info["stored size"], *tones, *sharpness], np.float32).tobytes()
 
 
 def content_keys(root: Path, names: Sequence[str]) -> list[bytes]:
@@ -61,23 +76,34 @@ class Thumbnails:
 
     root: Path
     cache: Path | None = None
-    pixels: dict[str, bytes] = field(default_factory=dict, repr=False)
+    kept: dict[str, bytes] = field(default_factory=dict, repr=False)
     causes: dict[str, str] = field(default_factory=dict, repr=False)
 
     def unreadable(self, names: Sequence[str]) -> dict[str, str]:
         """The files that do not decode, each with the cause."""
-        self.pixels |= self._load(names)
+        self.kept |= self._load(names)
         return {name: self.causes[name] for name in names if name in self.causes}
 
     def of(self, names: Sequence[str]) -> np.ndarray:
         """Bytes (N, H, W, 3), black for a file that does not decode."""
-        found, black = self._load([name for name in names if name not in self.pixels]), bytes(3 * THUMBNAIL**2)
-        joined = bytearray().join(self.pixels.get(name) or found.get(name, black) for name in names)
-        return np.frombuffer(joined, np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL, 3)
+        return self._joined(names, slice(PIXELS), np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL, 3)
+
+    def measures(self, names: Sequence[str]) -> np.ndarray:
+        """A row of `faults.MEASURES` for each file, which is NaN if it does not decode."""
+        chunks = (names[start : start + CHUNK] for start in range(0, len(names), CHUNK))
+        found = [self._joined(chunk, slice(PIXELS, None), np.float32) for chunk in chunks]
+        return np.concatenate(found).reshape(len(names), -1)
+
+    def _joined(self, names: Sequence[str], part: slice, dtype: type) -> np.ndarray:
+        found = self._load([name for name in names if name not in self.kept])
+        joined = bytearray().join((self.kept.get(name) or found.get(name, UNREADABLE))[part] for name in names)
+        return np.frombuffer(joined, dtype)
 
     def _load(self, names: Sequence[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
-        store = opened(self.cache / f"thumbnails-{THUMBNAIL}.sqlite") if self.cache and names else nullcontext()
+        store = (
+            opened(self.cache / f"thumbnails-{THUMBNAIL}-measured.sqlite") if self.cache and names else nullcontext()
+        )
         with store as cache, ThreadPoolExecutor(WORKERS) as pool:
             for start in range(0, len(names), CHUNK):
                 chunk = names[start : start + CHUNK]
@@ -94,7 +120,7 @@ class Thumbnails:
 
     def _make(self, name: str) -> bytes | None:
         try:
-            return decode(self.root / name, 3, THUMBNAIL, THUMBNAIL).tobytes()
+            return inspected(self.root / name)
         except FileError as error:
             self.causes[name] = error.cause
             return None

@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from nlc.exporting.draft import Draft
 from nlc.exporting.form import Form
 
 SPLITS = ("train", "val", "test", "trusted")
+Corrected = tuple[str, Any, np.ndarray | None]  # a key, its values, and the rows to keep if not all
 
 
 class ArrayForm(Form):
@@ -26,7 +27,8 @@ class ArrayForm(Form):
 
     def corrected(self, corrections: Corrections) -> dict[str, Any]:
         with about(self.data.title):
-            return dict(_corrected(self.data.arrays or {}, corrections))
+            found = _corrected(self.data.arrays or {}, corrections)
+            return {key: values if rows is None else _selected(values, rows) for key, values, rows in found}
 
     def write(self, corrections: Corrections, draft: Draft) -> tuple[Path, None]:
         path = Path(self.data.title).expanduser()
@@ -34,18 +36,30 @@ class ArrayForm(Form):
         with zipfile.ZipFile(path) as source:
             packing = source.infolist()[0].compress_type
         with np.load(path, allow_pickle=False) as stored, zipfile.ZipFile(draft.new(path.name), "w", packing) as target:
-            for key, array in _read(path, _corrected(stored, corrections)):
+            for key, array, rows in _read(path, _corrected(stored, corrections)):
                 with target.open(f"{key}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
+                    _write(member, array, rows)
         return Path(path.name), None
 
 
-def _read(path: Path, arrays: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+def _write(file: IO[bytes], array: np.ndarray, rows: np.ndarray | None) -> None:
+    """A few rows at a time, so that the array is not held twice."""
+    if rows is None:
+        return np.lib.format.write_array(file, array, allow_pickle=False)
+    header = np.lib.format.header_data_from_array_1_0(array)
+    np.lib.format.write_array_header_1_0(
+        file, header | {"shape": (len(rows), *array.shape[1:]), "fortran_order": False}
+    )
+    for part in np.array_split(rows, 1 + array.nbytes // 2**22):
+        file.write(array[part].tobytes())
+
+
+def _read(path: Path, arrays: Iterator[Corrected]) -> Iterator[Corrected]:
     with reading(path, "an .npz file of plain arrays"):
         yield from arrays
 
 
-def _corrected(stored: Mapping[str, Any], corrections: Corrections) -> Iterator[tuple[str, Any]]:
+def _corrected(stored: Mapping[str, Any], corrections: Corrections) -> Iterator[Corrected]:
     theirs = spelt_keys(stored)
     listed = as_array(stored[theirs["classes"]], "classes").astype(str).ravel().tolist() if "classes" in theirs else []
     names: dict[str, list[str]] = {}
@@ -70,7 +84,7 @@ def _corrected(stored: Mapping[str, Any], corrections: Corrections) -> Iterator[
         elif ours.get(key) == "classes" and classes != listed:
             values = classes if isinstance(values, list | tuple) else np.array(classes)
         rows = None if ours.get(key) in ("classes", "x") else _rows_of(ours.get(key, key), values, kept)
-        yield key, values if rows is None else _selected(values, rows)
+        yield key, values, rows
 
 
 def _names(column: np.ndarray, listed: list[str]) -> list[str]:

@@ -32,6 +32,7 @@ class Lists:
     examples: dict[str, list[str]]
     merges: list[tuple[str, str]]  # classes that seem to be one
     missing: int
+    faults: dict[str, str]  # of images, by id
 
     @classmethod
     def of(cls, run: Run, catalogue: Catalogue, review: Review) -> "Lists":
@@ -52,19 +53,22 @@ class Lists:
             return Listing(name, title, file, [item for item in found if all(member in samples for member in item)])
 
         pairs = ([row["id"], row["other_id"]] for row in run.table("duplicates"))
+        faults = {catalogue.ids.spelt(row["id"]) or "": row["fault"] for row in run.table("faults")}
         doubts = ([row.id] for row in labels if not row.flagged and row.id not in review.decisions)
         listings = [
             listing("labels", "Wrong labels", "labels.csv", ([row.id] for row in labels if row.flagged)),
             listing("groups", "Groups", "groups.csv", groups.values()),
             listing("duplicates", "Duplicates", "duplicates.csv", pairs),
             listing("strays", "Fit no class", "strays.csv", ([row["id"]] for row in run.table("strays"))),
+            listing("faults", "Faulty images", "faults.csv", ([name] for name in faults)),
             listing("tests", "Wrong test labels", "test_labels.csv", ([row.id] for row in tests if row.flagged)),
             listing("others", "Not flagged", "labels.csv", doubts),
             listing("earlier", "Decided earlier", "review.csv", ([name] for name in earlier)),
         ]
         merges = [(row["class"], row["other_class"]) for row in run.table("merges")]
         listings = [each for each in listings if each.items or each.name == "labels"]
-        return cls(samples, listings, Overview.of(labels), _examples(labels, review), merges, len(table) - len(labels))
+        missing = len(table) - len(labels)
+        return cls(samples, listings, Overview.of(labels), _examples(labels, review), merges, missing, faults)
 
 
 def _judged(rows: list[dict[str, str]], catalogue: Catalogue) -> Iterator[Judged]:

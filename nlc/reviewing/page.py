@@ -40,6 +40,7 @@ def page_content(run: Run, lists: Lists, catalogue: Catalogue, most: dict[str, i
         ],
         "expectedWrong": lists.overview.expected_wrong,
         "examples": list(lists.examples.items()),
+        "faults": [(name, fault) for name, fault in lists.faults.items() if name in position],
         "history": [_epoch(row) for row in run.table("metrics")],
     }
 

@@ -1,6 +1,6 @@
 // The decisions, and the steps that made them. A change is [id, before, after], where null is no decision.
 
-import { CLASS, content, DROP, samples } from "nlc/content.js";
+import { CLASS, content, DROP, samples, TO_DROP } from "nlc/content.js";
 
 export const decisions = new Map();
 const merges = new Map(); // the decisions on classes again, by name
@@ -67,5 +67,5 @@ export function remaining() {
 
 export function isDone({ list, members }) {
   if (list === "duplicates" && members.some(({ id }) => decisions.get(id) === DROP)) return true;
-  return members.every((sample) => decisions.has(sample.id) || (list !== "strays" && settled(sample)));
+  return members.every((sample) => decisions.has(sample.id) || (!TO_DROP.has(list) && settled(sample)));
 }

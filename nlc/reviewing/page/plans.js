@@ -1,6 +1,6 @@
 // What each action would change.
 
-import { DROP } from "nlc/content.js";
+import { DROP, TO_DROP } from "nlc/content.js";
 import { decisionOn, merged } from "nlc/decisions.js";
 
 /** The copy to keep: the one that is decided already, or else the test sample, or else the likelier label. */
@@ -11,7 +11,7 @@ export function survivor({ members }, standing) {
 
 /** The class that an item looks like, or `DROP`. A group gets the one that most of its samples look like. */
 export function suggestion(item) {
-  if (item.list === "strays") return DROP;
+  if (TO_DROP.has(item.list)) return DROP;
   if (item.members.length === 1) return merged(item.members[0].suggested);
   const votes = Map.groupBy(item.members, ({ suggested }) => merged(suggested));
   return [...votes].reduce((best, next) => (next[1].length > best[1].length ? next : best))[0];

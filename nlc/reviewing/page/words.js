@@ -1,6 +1,6 @@
 // What the page says about an item.
 
-import { DROP } from "nlc/content.js";
+import { DROP, faults, TO_DROP } from "nlc/content.js";
 import { decisionOn, merged, settled } from "nlc/decisions.js";
 import { count, quote } from "nlc/dom.js";
 import { suggestion } from "nlc/plans.js";
@@ -18,12 +18,11 @@ export function verdict(sample) {
 function aboutOne(item) {
   const [given, suggested, { pWrong }] = [givenLabels(item)[0], suggestion(item), item.members[0]];
   const chance = pWrong > 0.99 ? "over 99%" : pWrong < 0.01 ? "under 1%" : `${Math.round(100 * pWrong)}%`;
-  const doubt =
-    suggested === DROP ? ", but fits no class" : suggested === given ? "" : `, looks like ${quote(suggested)}`;
+  const unfit = item.list === "faults" ? `is ${faults.get(item.members[0].id)}` : "fits no class";
+  const doubt = suggested === DROP ? `, but ${unfit}` : suggested === given ? "" : `, looks like ${quote(suggested)}`;
   return {
     question: `Labelled ${quote(given)}${doubt}`,
-    reason:
-      item.list === "strays" ? "It is unlike the rest of the set." : `The chance that the label is wrong is ${chance}.`,
+    reason: TO_DROP.has(item.list) ? "It is unlike the rest of the set." : `The chance that the label is wrong is ${chance}.`,
     accept: suggested === DROP ? "Accept: drop it" : `Accept ${suggested}`,
     keep: `Keep ${given}`,
     drop: "Drop",
