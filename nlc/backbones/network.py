@@ -139,9 +139,12 @@ class Network(nn.Module):
         """A module of the user's with one output for each class is taken to return logits."""
         body, x, apart = self.body.cpu(), self._prepared(example), own.takes_fields_apart(self.body, example)
         with own.eval_mode(body):
-            width = own.call(body, x, apart).shape[1]
+            output = own.call(body, x, apart)
+            width = output.shape[1]
             classifies = not self.name and width == len(info.classes) and bool([*body.parameters()])
             head = own.final_layer(body, x, apart) if classifies else None
+        shares = output.min() >= 0 and (output.sum(1) - 1).abs().max() < 1e-5
+        require(not (classifies and shares), "the backbone returns probabilities: leave out its softmax")
         if head is not None:
             width = cast(nn.Linear, body.get_submodule(head)).in_features
         pretrained = not self.name and own.looks_trained(body) if pretrained is None else pretrained
@@ -154,7 +157,8 @@ class Network(nn.Module):
             nn.init.zeros_(self.head.weight)
             nn.init.zeros_(self.head.bias)
             return
-        self._keep_scale()
+        if self.pretrained:  # a classifier already, of inputs on the scale that they come in
+            self._keep_scale()
         if self.traits.head is None:
             self.head = cast(nn.Linear, NoHead(classes))
         else:  # the same function in two parts, since some methods need the features

@@ -13,6 +13,7 @@ from nlc.errors import require
 from nlc.protocol import Fields
 
 NORMS = (nn.modules.batchnorm._NormBase, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
+OUTPUTS = ("logits", "pooler_output")  # as the models of Hugging Face name them
 WEIGHTED = (nn.Linear, nn.modules.conv._ConvNd)
 
 
@@ -42,9 +43,9 @@ def call(module: nn.Module, x: Any, apart: bool) -> Tensor:
     x = x.as_given() if isinstance(x, Fields) else x
     output = module(x) if not apart else module(**x) if isinstance(x, dict) else module(*x)
     if not isinstance(output, Tensor):
-        named = isinstance(output, Mapping) and "logits" in output
+        named = [key for key in OUTPUTS if isinstance(output, Mapping) and key in output]
         require(named, f"the backbone returns a {type(output).__name__}, but should return features or logits")
-        output = output["logits"]
+        output = output[named[0]]
     return output.flatten(1)
 
 

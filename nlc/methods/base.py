@@ -56,8 +56,8 @@ class Method(internals.Module, ABC):
             noisy labels cannot tell such epochs apart.
         compile: Compile the network's training pass, with CUDA graphs on a GPU. It is slow to start.
         image_size: Resize images to this side inside the network.
-        normalize: Standardise inputs by the mean and deviation of the training data. A module that returns logits
-            gets them as they are.
+        normalize: Standardise inputs by the mean and deviation of the training data. A pretrained module that
+            returns logits gets them as they are.
         pretrained: Whether the backbone has learned its features. False trains a timm model from scratch. By default
             your own module's weights show it.
         head_lr_factor: The head of a pretrained backbone learns this many times as fast.

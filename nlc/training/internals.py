@@ -10,6 +10,7 @@ from typing import Any
 
 from lightning import Callback, LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.callbacks import StochasticWeightAveraging, WeightAveraging
+from lightning.pytorch.core.hooks import DataHooks
 from lightning.pytorch.loops import _FitLoop
 from lightning.pytorch.strategies import DDPStrategy, Strategy
 from lightning.pytorch.trainer.connectors.checkpoint_connector import _CheckpointConnector
@@ -20,6 +21,8 @@ from torch.optim.swa_utils import AveragedModel
 
 from nlc.protocol import Batch
 from nlc.training import ranks
+
+IDLE_HOOKS = {name: getattr(DataHooks, name) for name in ("on_before_batch_transfer", "on_after_batch_transfer")}
 
 
 class Conductor(Callback):
@@ -124,7 +127,13 @@ class Module(LightningModule):
             self.attach(trainer)
 
     def _call_batch_hook(self, hook_name: str, batch: Any, *args: Any) -> Any:
-        """A hook such as `on_after_batch_transfer` gets one `Batch` at a time."""
+        """A hook such as `on_after_batch_transfer` gets one `Batch` at a time.
+
+        Lightning takes 2% of a small step to find that nobody has overridden it.
+        """
+        owners, idle = (self, (self._trainer and vars(self._trainer)["datamodule"]) or self), IDLE_HOOKS.get(hook_name)
+        if idle and all(getattr(getattr(owner, hook_name), "__func__", None) is idle for owner in owners):
+            return batch
         if type(batch) is tuple:
             return tuple(self._call_batch_hook(hook_name, part, *args) for part in batch)
         return super()._call_batch_hook(hook_name, batch, *args)

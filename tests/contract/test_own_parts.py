@@ -62,7 +62,7 @@ class Rates(L.Callback):
 def test_a_network_that_returns_logits_is_trained_as_it_is(cls):
     network, x = mlp(nn.Linear(32, 3)), torch.randn(5, 8)
     method = fit(cls(backbone=network, epochs=10, batch_size=32, lr=0.01), vectors())
-    assert method.network(x).equal(network(x))
+    assert method.network(x).equal(network(method.network.standardized(x)))
     assert method.summary["backbone/returns"] == "logits"
     assert method.summary["test/acc"] > 0.8
 
@@ -73,7 +73,14 @@ def test_logits_that_come_from_no_linear_layer(cls):
     method = fit(cls(backbone=network, epochs=4, batch_size=16, lr=0.01), vectors(), callbacks=[nlc.RunFolder("run")])
     assert method.summary["test/acc"] > 0.8
     again = cls.load_from_checkpoint("run/checkpoints/best.ckpt", backbone=mlp(nn.Linear(32, 3), nn.LogSoftmax(1)))
-    assert again(x).equal(network(x))
+    assert again(x).equal(network(method.network.standardized(x)))
+
+
+def test_a_trained_classifier_gets_its_inputs_as_they_are_and_probabilities_are_refused():
+    network, x = trained(mlp(nn.Linear(32, 3))), torch.randn(5, 8)
+    assert fit(nlc.GCE(backbone=network, epochs=1), vectors())(x).equal(network(x))
+    with pytest.raises(nlc.InputError, match="leave out its softmax"):
+        fit(nlc.GCE(backbone=network.append(nn.Softmax(1))), vectors())
 
 
 @pytest.mark.parametrize("last", [(), (nn.Linear(32, 3),)], ids=["features", "logits"])

@@ -8,17 +8,34 @@ from pathlib import Path
 
 import torch
 from lightning import Callback
+from lightning.pytorch.callbacks import EarlyStopping, WeightAveraging
 from torch import nn
 
 import nlc
 from tests.contract.common import images, state, vectors
 from tests.helpers import METHODS, fit, trainer
 
+
+class Averaged(nlc.Forward):
+    """With callbacks of Lightning's and a module of its own."""
+
+    def build(self, info):
+        super().build(info)
+        self.shift = nn.Parameter(torch.zeros(len(info.classes)))
+
+    def corrected_loss(self, logits, given):
+        return super().corrected_loss(logits + self.shift, given)
+
+    def configure_callbacks(self):
+        return [WeightAveraging(), EarlyStopping("val/loss", min_delta=9, patience=2)]
+
+
 # Beside every method with its defaults, the meta steps that average whole gradients over the ranks.
 PAPER = {"filter": "gradient_score", "regularizer": 0.1, "negative_weight": 0.1, "label_rate": 0.2, "use_given": False}
 VARIANTS = {cls.__name__: cls for cls in METHODS} | {
     "MLCGR-full": functools.partial(nlc.MLCGR, lookahead="full", meta_view="strong", train_on_all=False, **PAPER),
     "MLNT-full": functools.partial(nlc.MLNT, lookahead="full", relabellings=2),
+    "Averaged": Averaged,
 }
 
 

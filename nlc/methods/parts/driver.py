@@ -50,15 +50,18 @@ class Driver(internals.Conductor):
 
     def join(self, trainer: Trainer, method: "Method", classes: list[str] | None) -> None:
         """Take the lead among the callbacks, and turn the user's own data into one of our DataModules."""
-        self.guests = Guests(internals.conduct(trainer, self))
-        self.guests.refuse_unfit()
+        self._take_lead(trainer)
         limits.check_trainer(trainer)
         module, loaders = internals.given_data(trainer)
         require(module or loaders, f"{method.command} needs data: a DataModule or a DataLoader")
         internals.use_datamodule(trainer, adapt(module, classes=classes, **loaders))
 
+    def _take_lead(self, trainer: Trainer) -> None:
+        self.guests = Guests(internals.conduct(trainer, self))
+        self.guests.refuse_unfit()
+
     def setup(self, trainer: Trainer, method: "Method", stage: str) -> None:
-        internals.conduct(trainer, self)  # again, since Lightning has moved its tuners to the front
+        self._take_lead(trainer)  # again: Lightning has added the module's callbacks, and put its tuners first
         if stage != "fit":
             return
         data, name = method.data, type(method).__name__
