@@ -22,7 +22,9 @@ function aboutOne(item) {
   const doubt = suggested === DROP ? `, but ${unfit}` : suggested === given ? "" : `, looks like ${quote(suggested)}`;
   return {
     question: `Labelled ${quote(given)}${doubt}`,
-    reason: TO_DROP.has(item.list) ? "It is unlike the rest of the set." : `The chance that the label is wrong is ${chance}.`,
+    reason: TO_DROP.has(item.list)
+      ? "It is unlike the rest of the set."
+      : `The chance that the label is wrong is ${chance}.`,
     accept: suggested === DROP ? "Accept: drop it" : `Accept ${suggested}`,
     keep: `Keep ${given}`,
     drop: "Drop",
