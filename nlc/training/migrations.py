@@ -42,7 +42,7 @@ def _backbone_traits(checkpoint: Checkpoint) -> None:
     pretrained = bool(timm_name(options["backbone"]))
     saved["traits"] = {"width": checkpoint["state_dict"]["network.head.weight"].shape[1], "pretrained": pretrained}
     if pretrained and options["lr"]:
-        options["head_lr_factor"] = 1.0
+        saved["implied"] = {"head_lr_factor": 1.0}  # options that the run had no need to name
 
 
 # For each format, the steps that lead to the next.

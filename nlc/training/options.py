@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -15,11 +15,18 @@ def parameters(cls: type) -> dict[str, inspect.Parameter]:
     for base in cls.__mro__[:-1]:
         if "__init__" not in vars(base):
             continue
-        _, *own = inspect.signature(vars(base)["__init__"], eval_str=True).parameters.values()
+        _, *own = _signature(vars(base)["__init__"]).parameters.values()
         found |= {p.name: p for p in own if p.name not in found and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
         if not any(p.kind == p.VAR_KEYWORD for p in own):
             break
     return found
+
+
+def _signature(function: Callable) -> inspect.Signature:
+    try:
+        return inspect.signature(function, eval_str=True)
+    except NameError:  # a type that is imported only for a type checker
+        return inspect.signature(function)
 
 
 def check_stored(cls: type, options: Any) -> None:
@@ -36,7 +43,7 @@ def check_stored(cls: type, options: Any) -> None:
 def is_plain(value: Any, kind: Any) -> bool:
     """Whether a value is of this type, and made of nothing but numbers, text, None, lists and dicts."""
     origin, args = get_origin(kind) or kind, get_args(kind)
-    if kind in (Any, inspect.Parameter.empty):
+    if kind in (Any, inspect.Parameter.empty) or isinstance(kind, str):
         return is_plain(value, float | str | list | dict | None)
     if origin in (Union, UnionType):
         return any(is_plain(value, member) for member in args)

@@ -196,6 +196,18 @@ def test_a_backbone_is_frozen_until_its_epoch():
     assert_identical(state(nlc.GCE.load_from_checkpoint("run/checkpoints/best.ckpt", backbone=backbone)), state(method))
 
 
+def test_a_backbone_that_was_released_goes_on_learning_after_a_resume():
+    def run(folder, *more, **options):
+        callbacks = [stock.BackboneFinetuning(1), nlc.RunFolder(folder), *more]
+        fit(nlc.GCE(epochs=6), images(), callbacks=callbacks, **options)
+
+    run("whole")
+    with pytest.raises(InterruptedError):
+        run("run", Interrupt())
+    run("run", ckpt_path="run/checkpoints/last.ckpt")
+    assert_same_run(Path("whole"), Path("run"))
+
+
 @covers("BatchSizeFinder", "ModelPruning")
 @pytest.mark.parametrize(
     ("cls", "callback", "reason"),

@@ -12,7 +12,7 @@ import torch
 
 import nlc
 from nlc.noise.read import read_matrix
-from tests.helpers import cli, rows, summary
+from tests.helpers import cli, fit, rows, summary
 
 FITS = ["Baseline", "TRevision", "MLCGR", "DivideMix", "ELR", "Relabel"]
 DATA = "--data.path=blobs.npz"
@@ -57,6 +57,20 @@ def test_an_interrupted_run_resumes(name):
     compared = 3 if name == "Relabel" else None
     assert now[:compared] == pytest.approx(then[:compared], abs=1e-4)
     assert summary("now")["test/acc"] >= summary(name)["test/acc"] - 0.04
+
+
+def test_a_pretrained_backbone_with_an_explicit_rate_keeps_its_one_group():
+    def make(**options):
+        return nlc.Baseline(backbone="timm/resnet18.a1_in1k", image_size=32, lr=1e-3, epochs=1, **options)
+
+    fit(make(head_lr_factor=1), nlc.Digits(train_size=20), callbacks=[nlc.RunFolder("run")], limit_test_batches=0)
+    checkpoint = torch.load(path := "run/checkpoints/last.ckpt")
+    checkpoint["nlc"]["format"] = 1
+    del checkpoint["nlc"]["traits"], checkpoint["nlc"]["model"]["init_args"]["head_lr_factor"]
+    torch.save(checkpoint, path)
+    resumed = fit(make(), nlc.Digits(train_size=20), ckpt_path=path, max_epochs=2, limit_test_batches=0)
+    assert (resumed.progress.epochs, len(resumed.trainer.optimizers[0].param_groups)) == (2, 1)
+    assert resumed.network.traits.interpolation == "bilinear"
 
 
 @pytest.mark.parametrize("name", FITS)

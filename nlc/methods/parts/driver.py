@@ -141,6 +141,7 @@ class Driver(internals.Conductor):
             self._plan(method)
             trainer.strategy.setup_optimizers(trainer)
         self.guests.check_start(method)
+        self.guests.thaw_resumed(method)
         internals.exit_on_sigterm(trainer)
         self.between_epochs(trainer, method)
 

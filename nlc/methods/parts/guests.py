@@ -83,6 +83,13 @@ class Guests:
                 f"StochasticWeightAveraging must start in the last stage: set swa_epoch_start to {before + 1} or more",
             )
 
+    def thaw_resumed(self, method: "Method") -> None:
+        """On resume a finetuning callback freezes the backbone again, also if it had been released."""
+        stepped = method.trainer.optimizers[0].state
+        for module in method.modules() if self.unfreeze else ():
+            if any(weight in stepped for weight in module.parameters(recurse=False)):
+                stock.BaseFinetuning.make_trainable(module)
+
     def begin_stage(self) -> None:
         """Losses and weights of different stages don't compare."""
         for stopper in self._of(stock.EarlyStopping):

@@ -59,6 +59,8 @@ def load(method: "Method", checkpoint: dict[str, Any]) -> None:
     migrations.upgrade(checkpoint)
     saved, state, resuming = checkpoint["nlc"], method.fit_state, method.command == "fit"
     _check_same(method, saved["model"], resuming)
+    check_stored(type(method), implied := saved.get("implied", {}))
+    method.hparams.update(implied)
     method.prepare(Info(**saved["info"]), Traits(**saved["traits"]))
     if not resuming:
         state.origin, state.stage_name = saved["origin"], saved["stage"]
