@@ -19,8 +19,9 @@ import yaml
 from PIL import Image
 
 import nlc
-from nlc.data.contents import CONTENT_COLUMNS, contents_of
+from nlc.data.contents import CONTENT_COLUMNS
 from nlc.data.decisions import DROP, Decision, write_decisions
+from nlc.exporting.run import form_of
 from nlc.tables import write_rows
 
 FORMS = ("folders", "csv", "jsonl", "parquet", "xlsx", "packed", "npz")
@@ -63,8 +64,10 @@ def reviewed(data: nlc.NoisyData, run: Path) -> None:
     (run / "config.yaml").write_text(yaml.safe_dump(config))
     (run / "summary.json").write_text("{}")
     (run / "labels.csv").touch()
-    write_rows(run / "contents.csv", CONTENT_COLUMNS, contents := contents_of(data))
-    others = {name: data.classes[n - 1] for n, name in enumerate(data.classes)}
+    samples = form_of(data).catalogue  # which decodes no image
+    contents = [(name, samples.given(name), content) for name, content in samples.contents(samples.places).items()]
+    write_rows(run / "contents.csv", CONTENT_COLUMNS, contents)
+    others = {name: samples.classes[n - 1] for n, name in enumerate(samples.classes)}
     decided = enumerate(contents[::20])
     write_decisions(run / "review.csv", (Decision(i, others[y] if n % 5 else DROP, y, c) for n, (i, y, c) in decided))
 

@@ -99,7 +99,7 @@ def apply(
     if dest:
         require(dest.suffix.lower() not in FILE_TYPES, f"an export is a folder, with a list of changes: not {dest}")
         check_free(dest)
-    stamp, form = _stamp(data), _form(data)
+    stamp, form = _stamp(data), form_of(data)
     corrections = _corrections(Matcher(then, form.catalogue, form.named), review, suggested)
     if not dest:
         return _result(form.corrected(corrections), corrections)
@@ -114,7 +114,7 @@ def apply(
     return replace(_result(dest / path, corrections), images=images and dest / images, changes_file=dest / listed.name)
 
 
-def _form(data: NoisyData) -> Form:
+def form_of(data: NoisyData) -> Form:
     if isinstance(data, Images):
         listing = data.listing()
         return ImageTable(data, listing) if listing.body else ClassFolders(listing)
