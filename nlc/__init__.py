@@ -16,7 +16,16 @@ if TYPE_CHECKING:
     from nlc.studies import *  # noqa: F403
 
 _PACKAGES = ("nlc.methods", "nlc.data", "nlc.outputs", "nlc.auditing", "nlc.exporting", "nlc.studies")
-_FUNCTIONS = ("audit", "export", "from_dataset", "study", "write_results")
+_FUNCTIONS = (
+    "audit",
+    "export",
+    "find_wrong_labels",
+    "from_dataset",
+    "near_duplicates",
+    "strays",
+    "study",
+    "write_results",
+)
 
 
 def __getattr__(name: str) -> Any:

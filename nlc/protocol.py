@@ -95,6 +95,7 @@ class Data(Protocol):
     """The part of a DataModule that methods may use."""
 
     trusted_count: int
+    balanced: bool  # whether all given classes are drawn equally often
     batch_size: int | None  # of the user's own loader
 
     @property
@@ -119,6 +120,10 @@ class Data(Protocol):
     @property
     def groups(self) -> Tensor:
         """A number from 0 up for each training sample. Copies share one, as do the members of a user's group."""
+
+    @property
+    def oddness(self) -> Tensor:
+        """For each training sample, by how many deviations it is less like a picture than the others."""
 
     @property
     def train_ids(self) -> Tensor:

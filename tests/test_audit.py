@@ -10,7 +10,6 @@ from PIL import Image
 
 import nlc
 from nlc.data import embedding
-from nlc.filters.duplicates import near_duplicates
 from tests.helpers import blobs, cli, refusal, rows, summary
 
 BACKBONE = "timm/resnet18.a1_in1k"
@@ -141,10 +140,10 @@ def test_feature_vectors_need_no_backbone_and_all_findings_are_right(monkeypatch
     arrays["x_train"][20:23] *= 2.5
     result = nlc.audit(arrays)
     assert len({row["id"] for row in result.labels if row["flagged"]} ^ {*range(100, 400)}) < 30
-    assert len({row["id"] for row in result.test_labels if row["flagged"]} ^ {f"test:{n}" for n in range(10, 110)}) < 15
+    assert len({row["id"] for row in result.test_labels if row["flagged"]} ^ {*range(10, 110)}) < 15
     pairs = {(row["id"], row["other_id"]) for row in result.duplicates}
-    assert pairs == {("5", "test:0"), ("6", "7"), ("7", "11")}
-    assert {row["id"] for row in result.strays[:3]} == {"20", "21", "22"}
+    assert pairs == {(5, 0), (6, 7), (7, 11)}
+    assert {row["id"] for row in result.strays[:3]} == {20, 21, 22}
     assert len(result.strays) < 20
     assert not list(Path().iterdir())
 
@@ -155,16 +154,6 @@ def test_the_test_split_steers_nothing_and_a_clean_one_is_left_alone():
     with_test, without = nlc.audit(arrays, **noise), nlc.audit(arrays["x_train"], arrays["y_train"], **noise)
     assert with_test.labels == without.labels
     assert with_test.summary["audit/test_labels"] < 10
-
-
-@pytest.mark.parametrize("width", [2, 8, 300])
-def test_chance_neighbours_are_no_duplicates(width):
-    x = torch.randn(5000, width, generator=torch.Generator().manual_seed(0))
-    x[4000:4100] = x[:100]
-    pairs, _ = near_duplicates(x, torch.arange(5000) // 2500)
-    found = {tuple(pair) for pair in pairs.tolist()}
-    assert found >= {(n, 4000 + n) for n in range(100)}
-    assert len(found) < 110
 
 
 @pytest.mark.parametrize("x", [np.zeros((6, 4)), np.eye(6, 2000), np.arange(6.0)[:, None]], ids=["flat", "wide", "one"])

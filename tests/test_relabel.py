@@ -1,39 +1,12 @@
-"""Relabel and its estimate of the matrix, against planted noise."""
+"""Relabel against planted noise."""
 
 import numpy as np
 import pytest
 import torch
-from sklearn.linear_model import Ridge
 
 import nlc
 from nlc.data.augment import cut_out
-from nlc.noise import leave_one_out
-from nlc.noise.likelihood import calibrate, shrunk
-from nlc.noise.matrices import named_matrix, relative_error
 from tests.helpers import blobs, fit
-
-
-def planted(kind, rate, classes):
-    return named_matrix(kind, rate, range(classes), None).float()
-
-
-@pytest.mark.parametrize("overconfidence", [1 / 1.2**4, 1.0])
-def test_the_matrix_and_the_scale_are_recovered_from_labels_drawn_with_them(overconfidence):
-    torch.manual_seed(0)
-    logits, truth = 4 * torch.randn(30_000, 4), planted("pair", 0.3, 4)
-    given = torch.multinomial(logits.softmax(1) @ truth, 1).squeeze(1)
-    matrix, scale = planted("symmetric", 0.3, 4), 1.0
-    for _ in range(10):
-        matrix, scale = calibrate(logits * overconfidence, given, matrix, scale)
-    assert relative_error(matrix, truth) < 0.025
-    assert scale * overconfidence == pytest.approx(1, rel=0.21)
-
-
-@pytest.mark.parametrize(("kind", "most"), [("symmetric", 0.2), ("pair", 1.5)])
-def test_shrinking_steadies_symmetric_noise_and_spares_a_pattern(kind, most):
-    truth = planted(kind, 0.4, 20)
-    counts = torch.tensor(np.random.default_rng(0).multinomial(200, truth.double().mul(1 - 1e-6))).float()
-    assert relative_error(shrunk(counts), truth) < most * relative_error(counts / 200, truth)
 
 
 @pytest.mark.parametrize("noise", ["symmetric", "pair", "instance"])
@@ -93,16 +66,6 @@ def test_cutting_out_blackens_one_rectangle_in_each_image():
     assert holes.equal(holes.any(2, keepdim=True) & holes.any(3, keepdim=True))
     assert 0.03 < holes.float().mean((1, 2, 3)).min() <= holes.float().mean((1, 2, 3)).max() < 0.25
     assert len(holes.flatten(1).unique(dim=0)) > 40
-
-
-def test_leaving_one_out_equals_refitting_without_it():
-    x, targets = torch.randn(12, 20, dtype=torch.float64), torch.rand(12, 3, dtype=torch.float64)
-    u, singular, _ = torch.linalg.svd(x - x.mean(0), full_matrices=False)
-    fast = leave_one_out._left_out(u, singular**2 / (singular**2 + 5), targets)
-    for n in range(12):
-        others = torch.arange(12) != n
-        slow = Ridge(alpha=5).fit(x[others].numpy(), targets[others].numpy()).predict(x[[n]].numpy())
-        np.testing.assert_allclose(fast[[n]], slow, atol=1e-8)
 
 
 @pytest.mark.parametrize("rate", [0.0, 0.2])

@@ -1,98 +1,138 @@
-"""The checks of an audit beyond the training labels."""
+"""What an audit finds beside wrong training labels."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
-from lightning import Callback, Trainer
 from torch import Tensor
 
-from nlc.auditing.strays import strays
 from nlc.data import NoisyData
-from nlc.data.review import test_id
-from nlc.filters.duplicates import near_duplicates
+from nlc.data.decisions import sample_id
+from nlc.data.embedding import Embedded
+from nlc.data.groups import find_groups
+from nlc.data.oddness import oddness
+from nlc.data.samples import Samples
+from nlc.judging import Judgement, Labels, judge_logits
 from nlc.methods import Relabel
 from nlc.noise.verdict import Verdict
-from nlc.outputs.access import data_of
-from nlc.outputs.findings import Card, Finding
+from nlc.outputs.findings import Finding
 from nlc.outputs.labels import LABEL_COLUMNS, label_rows
-from nlc.training import ranks
-
-MOST_CARDS = 500
-
-
-class Inspection(Callback):
-    """Once a fit on feature vectors has ended, puts its `findings` on the method."""
-
-    def on_fit_end(self, trainer: Trainer, method: Relabel) -> None:  # type: ignore[override]
-        data = data_of(trainer)
-        assert data.source
-        verdicts = [method.verdict, *([_test_verdict(method, data)] if data.source.test else [])]
-        both = _Splits(data, verdicts)
-        findings = (both.duplicates(), both.strays(), *([both.test_labels()] if data.source.test else []))
-        counts = {f"audit/{finding.name}": finding.count for finding in findings}
-        method.driver.result = replace(method.result, findings=findings).with_summary(counts)
+from nlc.similarity import near_duplicates
+from nlc.similarity.scaling import parts
 
 
-def _test_verdict(method: Relabel, data: NoisyData) -> Verdict:
-    data.setup("test")
-    with method.evaluating():
-        batches = [(ids.cpu(), y.cpu(), method(x.to(method.device)).cpu()) for x, y, ids in data.test_dataloader()]
-    ids, given, logits = ranks.collect(batches)
-    reviewed = torch.tensor([test_id(data.test, row) in data.decisions for row in range(len(ids))])
-    return method.judge_unseen(ids, logits, given).trusting(reviewed)
+@dataclass(frozen=True)
+class Split:
+    """Samples with what was concluded about them."""
+
+    name: str
+    samples: Samples
+    judgement: Judgement
+    classes: list[str]
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return self.judgement.verdict(len(self.samples.y))
+
+    def id(self, row: int) -> str:
+        return sample_id(self.samples, row, self.name)
+
+    def cells(self, row: int) -> tuple[str, str, str]:
+        return self.id(row), self.name, self.classes[self.samples.y[row]]
+
+    def is_open(self, row: int) -> bool:
+        """Whether the reader has yet to decide on it."""
+        return not self.judgement.labels.reviewed[row]
 
 
-class _Splits:
-    """The training samples and then the test samples, under one numbering."""
+def inspect(method: Relabel, data: NoisyData) -> tuple[Finding, ...]:
+    assert method.judgement
+    splits = [Split("train", data.train, method.judgement, data.classes)]
+    if data.has_test:
+        splits.append(Split("test", data.test, _judged_test_split(method, data), data.classes))
+    return duplicates(splits), strays(splits), merges(splits[0]), groups(splits), *map(test_labels, splits[1:])
 
-    def __init__(self, data: NoisyData, verdicts: list[Verdict]) -> None:
-        self.data, self.verdicts, self.trained = data, verdicts, len(data.given)
-        splits = [data.train, data.test] if len(verdicts) > 1 else [data.train]
-        self.x = torch.cat([split.x.array.cpu() for split in splits]) if len(splits) > 1 else data.train.x.array.cpu()
-        self.given = torch.cat([verdict.given for verdict in verdicts])
-        self.suggested = torch.cat([verdict.suggested for verdict in verdicts])
 
-    def duplicates(self) -> Finding:
-        in_test = torch.arange(len(self.x)) >= self.trained
-        pairs, distances = near_duplicates(self.x, 2 * self.given + in_test)
-        found = [(*pair, d) for pair, d in zip(pairs.tolist(), distances.tolist(), strict=True) if self._open(*pair)]
-        rows = [(*self._cells(first), *self._cells(second), round(distance, 3)) for first, second, distance in found]
-        cards = [
-            self._card(one, f"copy of {self._id(other)}")
-            for first, second, _ in found[: MOST_CARDS // 2]
-            for one, other in ((first, second), (second, first))
-        ]
-        header = ["id", "split", "given", "other_id", "other_split", "other_given", "distance"]
-        return Finding("duplicates", "Near-duplicates that differ in label or split", len(rows), header, rows, cards)
+@torch.no_grad()
+def _judged_test_split(method: Relabel, data: NoisyData) -> Judgement:
+    """The model never saw these samples. Their labels may be cleaner, so they get a noise model of their own."""
+    test, assumed = data.test, method.judgement
+    assert assumed
+    x = test.x.array.cpu()
+    logits = torch.cat([method(part.to(method.device)).cpu() for part in parts(x, len(data.classes) + x.shape[1])])
+    reviewed = torch.tensor([sample_id(test, row, "test") in data.decisions for row in range(len(x))])
+    before = test.y if test.unreviewed is None else test.unreviewed
+    labels = Labels.after_review(before, test.y, reviewed, len(data.classes), find_groups(test))
+    return judge_logits(logits, labels, x, oddness(test.x), unseen=True, names=assumed.names)
 
-    def strays(self) -> Finding:
-        columns: tuple[Tensor, ...] = strays(self.x, self.suggested)
-        found = [
-            (row, far) for row, far in zip(*(column.tolist() for column in columns), strict=True) if self._open(row)
-        ]
-        rows = [(*self._cells(row), round(far, 3)) for row, far in found]
-        cards = [self._card(row, f"{far:.1f} times as far as usual") for row, far in found[:MOST_CARDS]]
-        return Finding(
-            "strays", "Samples that fit no class", len(rows), ["id", "split", "given", "distance"], rows, cards
+
+def duplicates(splits: list[Split]) -> Finding:
+    """Near-duplicates that differ in label or split."""
+    places = [(split, row) for split in splits for row in range(len(split.samples.y))]
+    x, given = (
+        torch.cat(column) for column in zip(*((s.samples.x.array.cpu(), s.samples.y) for s in splits), strict=True)
+    )
+    trained = len(splits[0].samples.y)
+
+    def images(rows: Tensor) -> Tensor:
+        lots = zip(splits, (rows[rows < trained], rows[rows >= trained] - trained), strict=False)
+        return torch.cat([split.samples.x.thumbnails(lot) for split, lot in lots if len(lot)])
+
+    inputs = splits[0].samples.x
+    pictured = isinstance(inputs, Embedded) and len(inputs.images.shape) == 3
+    kinds = 2 * splits[0].judgement.names[given] + (torch.arange(len(x)) >= trained)
+    pairs, distances = near_duplicates(x, kinds, labels=given, images=images if pictured else None)
+    rows = []
+    for (first, second), distance in zip(pairs.tolist(), distances.tolist(), strict=True):
+        (one, row), (other, other_row) = places[first], places[second]
+        if one.is_open(row) or other.is_open(other_row):
+            rows.append((*one.cells(row), *other.cells(other_row), round(distance, 3)))
+    header = ["id", "split", "given", "other_id", "other_split", "other_given", "distance"]
+    return Finding("duplicates", len(rows), header, rows)
+
+
+def strays(splits: list[Split]) -> Finding:
+    """Samples that fit no class, the likeliest first."""
+    rows = [
+        (
+            *split.cells(row),
+            round(float(split.judgement.junk.distance[row]), 3),
+            round(float(split.verdict.p_junk[row]), 6),
         )
+        for split in splits
+        for row in split.judgement.strays(split.verdict).tolist()
+    ]
+    rows.sort(key=lambda row: -row[-1])
+    return Finding("strays", len(rows), ["id", "split", "given", "distance", "p_junk"], rows)
 
-    def test_labels(self) -> Finding:
-        verdict = self.verdicts[1]
-        rows = list(label_rows(verdict, self.data.classes, lambda row: self._id(self.trained + row)))
-        worst = verdict.flagged_first()[:MOST_CARDS].tolist()
-        cards = [self._card(self.trained + row, f"{verdict.p_wrong[row]:.0%} wrong") for row in worst]
-        return Finding("test_labels", "Wrong test labels", int(verdict.flagged.sum()), LABEL_COLUMNS, rows, cards)
 
-    def _open(self, *rows: int) -> bool:
-        """Whether the reader has yet to decide on one of these."""
-        return any(self._id(row) not in self.data.decisions for row in rows)
+def merges(split: Split) -> Finding:
+    """Each class that is another name of a larger one."""
+    sizes, classes = split.samples.y.bincount(minlength=len(split.classes)).tolist(), split.classes
+    rows = [(classes[one], classes[other], sizes[one], sizes[other]) for one, other in split.judgement.merges()]
+    return Finding("merges", len(rows), ["class", "other_class", "samples", "other_samples"], rows)
 
-    def _id(self, row: int) -> str:
-        return str(self.data.train.name(row)) if row < self.trained else test_id(self.data.test, row - self.trained)
 
-    def _cells(self, row: int) -> tuple[str, str, str]:
-        return self._id(row), "train" if row < self.trained else "test", self.data.classes[self.given[row]]
+def groups(splits: list[Split]) -> Finding:
+    """The members of each group of copies, starting with the groups whose labels are most suspect."""
+    found = sorted((group for split in splits for group in _groups(split)), key=lambda group: -group[0])
+    rows = [
+        (number, *split.cells(row), bool(split.verdict.p_wrong[row] > 0.5))
+        for number, (_, split, members) in enumerate(found, start=1)
+        for row in members
+    ]
+    return Finding("groups", len(found), ["group", "id", "split", "given", "flagged"], rows)
 
-    def _card(self, row: int, reason: str) -> Card:
-        split, within = (self.data.train, row) if row < self.trained else (self.data.test, row - self.trained)
-        return Card(self._id(row), split.x, within, int(self.given[row]), int(self.suggested[row]), reason)
+
+def _groups(split: Split) -> Iterator[tuple[float, Split, list[int]]]:
+    numbers = split.judgement.labels.groups[: len(split.samples.y)]
+    sizes = numbers.bincount()
+    rows = (sizes[numbers] > 1).nonzero().squeeze(1)
+    for members in rows[numbers[rows].argsort(stable=True)].split(sizes[sizes > 1].tolist()):
+        yield float(split.verdict.p_wrong[members].max()), split, members.tolist()
+
+
+def test_labels(split: Split) -> Finding:
+    rows = list(label_rows(split.verdict, split.classes, split.id))
+    return Finding("test_labels", int(split.verdict.flagged.sum()), LABEL_COLUMNS, rows)

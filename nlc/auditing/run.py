@@ -1,61 +1,26 @@
-"""From a path or arrays to a finished audit."""
+"""From a path or arrays to a finished audit: read and embed, judge and fit, inspect, write."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lightning import Callback, Trainer, seed_everything
+from lightning import Trainer, seed_everything
+from lightning.pytorch.utilities.seed import isolate_rng
 
-from nlc.auditing.inspection import Inspection
+from nlc.auditing.inspection import inspect
+from nlc.auditing.result import Audit
 from nlc.data import NoisyData, open_data
 from nlc.errors import require
 from nlc.methods import Relabel
-from nlc.outputs import RunFolder
-from nlc.outputs.labels import LABEL_COLUMNS, label_rows
+from nlc.outputs import write_results
 from nlc.outputs.quiet import quiet_lightning
+from nlc.outputs.run_folder import Checkpoints
 from nlc.training.hardware import default_precision
 
 BACKBONE = "timm/vit_small_patch14_dinov2.lvd142m"
-
-Records = list[dict[str, object]]
-
-
-@dataclass(frozen=True)
-class Audit:
-    """The result. Each list holds the rows of the CSV file of that name, as dicts, worst first."""
-
-    method: Relabel
-    data: NoisyData
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        return self.method.summary
-
-    @property
-    def labels(self) -> Records:
-        rows = label_rows(self.method.verdict, self.data.classes, self.data.train.name)
-        return [dict(zip(LABEL_COLUMNS, row, strict=True)) for row in rows]
-
-    @property
-    def test_labels(self) -> Records:
-        return self._records("test_labels")
-
-    @property
-    def duplicates(self) -> Records:
-        return self._records("duplicates")
-
-    @property
-    def strays(self) -> Records:
-        return self._records("strays")
-
-    @property
-    def skipped(self) -> Records:
-        return [{"id": name, "cause": cause} for name, cause in self.data.skipped().items()]
-
-    def _records(self, name: str) -> Records:
-        return [
-            record for finding in self.method.result.findings if finding.name == name for record in finding.records()
-        ]
 
 
 def audit(
@@ -83,22 +48,42 @@ def audit(
     require(0 <= seed < 2**32, "seed goes from 0 to 2³² − 1")
     options = {"val_share": 0.0, "own_val": False, "encoder": backbone, "encoder_size": size}
     data = open_data(samples, labels, **options | data_options)
-    callbacks: list[Callback] = [Inspection()]
+    with quiet_lightning(), _seeded(seed):
+        method = _fitted(data, out)
+    findings = inspect(method, data)
+    result = replace(method.result, findings=findings).with_summary({f"audit/{f.name}": f.count for f in findings})
     if out is not None:
-        callbacks.append(folder := RunFolder(out))
+        write_results(Path(out).expanduser(), result, data)
+    return Audit(method, data, result)
+
+
+def _fitted(data: NoisyData, out: str | Path | None) -> Relabel:
+    folders = [] if out is None else [Checkpoints(out)]
+    for folder in folders:
         folder.check_free("fit")  # before the images are embedded
-    with quiet_lightning():
-        seed_everything(seed, verbose=False)
-        trainer = Trainer(
-            devices=1,
-            precision=default_precision("auto"),
-            callbacks=callbacks,
-            logger=False,
-            enable_checkpointing=out is not None,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-        )
-        trainer.fit(method := Relabel(), data)
-        if data.source and data.source.test:
-            trainer.test(method, data, verbose=False)
-    return Audit(method, data)
+    trainer = Trainer(
+        devices=1,
+        precision=default_precision("auto"),
+        callbacks=[*folders],
+        logger=False,
+        enable_checkpointing=bool(folders),
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+    trainer.fit(method := Relabel(), data)
+    if data.has_test:
+        trainer.test(method, data, verbose=False)
+    return method
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """The caller's random state is left as it was, and so are the variables in which Lightning keeps the seed."""
+    before = {name: os.environ.pop(name) for name in ("PL_GLOBAL_SEED", "PL_SEED_WORKERS") if name in os.environ}
+    try:
+        with isolate_rng():
+            seed_everything(seed, verbose=False)
+            yield
+    finally:
+        del os.environ["PL_GLOBAL_SEED"], os.environ["PL_SEED_WORKERS"]
+        os.environ |= before

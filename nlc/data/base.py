@@ -20,6 +20,7 @@ from nlc.data.decisions import Decision
 from nlc.data.download import ROOT
 from nlc.data.groups import find_groups, no_copies
 from nlc.data.loaders import Place, ScanLoader, TrainLoader, scan_size
+from nlc.data.oddness import oddness
 from nlc.data.planting import NAMES, Noise
 from nlc.data.preparing import TrainingSet, Truth, training_set, trusted_samples, with_classes
 from nlc.data.presenting import Presentation
@@ -260,6 +261,10 @@ class NoisyData(LightningDataModule, ABC):
     def groups(self) -> Tensor:
         found = find_groups(self.train)
         return self.trainer.strategy.broadcast(found) if self.trainer else found  # machines may round differently
+
+    @cached_property
+    def oddness(self) -> Tensor:
+        return oddness(self.train.x)
 
     @property
     def val_apart(self) -> bool:

@@ -178,12 +178,17 @@ class Method(internals.Module, ABC):
         return self.data.reviewed
 
     def judge(self, ids: Tensor, logits: Tensor, given: Tensor) -> Verdict:
-        """The verdict on the validation split after an epoch, and on all samples at the end."""
+        """The verdict on some samples, such as the validation split after an epoch."""
         assumed = self.assumed_transition()
         verdict = judge(ids, logits, given, assumed)
         if assumed is None:
             self.matrix.copy_(verdict.transition)
         return verdict.trusting(self.unquestioned()[verdict.ids])
+
+    def final_verdict(self) -> Verdict:
+        """On all training samples, at the end of the fit."""
+        given = self.data.given.to(self.device)
+        return self.judge(torch.arange(len(given)), self.final_logits(), given)
 
     def choices(self) -> dict[str, Any]:
         """What the method decided by itself, as plain values for the summary."""

@@ -2,58 +2,44 @@
 
 import math
 import warnings
-from typing import Any, NamedTuple
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from nlc.errors import require
-from nlc.filters.duplicates import copy_groups
+from nlc.judging import Judgement, Labels, judge_features, judge_logits
+from nlc.judging.noise_model import sizes_behind
+from nlc.judging.settings import SETTINGS
 from nlc.losses import forward_loss, log_columns
 from nlc.methods.base import Method
-from nlc.noise.leave_one_out import left_out_logits
-from nlc.noise.likelihood import calibrate, em_steps, first_matrix, follows_the_input
-from nlc.noise.verdict import Verdict, judge, true_label_posterior
+from nlc.noise.verdict import Verdict
 from nlc.protocol import Batch, Draw, Info
 from nlc.training import ranks
 from nlc.training.stages import Stage
-
-WARM_UP_EPOCHS = 2
-TEMPERING = (0.2, 0.4)  # the part of the fit over which trust in the labels falls
-MEMORISING = 0.3  # the share of harsh images, for each epoch over the root of the samples in a class
-HARSH_RAMP_EPOCHS = 4
-FEW, MOST_FEW = 4, 10_000  # feature vectors for each of their dimensions, and in all
-SMALLEST_CLASS = 5
-
-# People err most where the network is unsure, and the likelihood takes those errors for doubt. Sharper logits do not.
-SHARPENING, SHARPENING_FOR_HUMAN_ERRORS = 1.25, 2.4  # in the final pass
-LITTLE_NOISE, MOST_BOOST = 0.1, 0.12  # in training, by the noise beyond this, and at most by that
-UNSEEN_ROUNDS, UNSEEN_SHARPENING = 4, 1.5
-
-
-class Regime(NamedTuple):
-    epochs: int
-    trust: float
-    on_features: bool
-
-
-# From scratch, a label that the network disagrees with may be a hard sample that it can still learn.
-FROM_SCRATCH = Regime(epochs=30, trust=0.65, on_features=False)
-FROM_FEATURES = Regime(epochs=10, trust=0.2, on_features=True)
 
 
 def ramp(point: float, start: float, stop: float) -> float:
     return min(1, max(0, (point - start) / (stop - start)))
 
 
+def _log_shares(sizes: Tensor) -> Tensor:
+    return ((sizes + 1) / (sizes + 1).mean()).log()
+
+
 class Relabel(Method):
-    """Trains on the posterior of the true class, `Q ∝ p · T[:, ỹ]^trust`, and fits `T` by EM after each epoch.
+    """Trains on the posterior of each sample's true class, under a model of how the labels go wrong.
+
+    Feature vectors are judged before training, by evidence that is held out. For other inputs the network is its own
+    evidence, `Q ∝ p · P(class | ỹ)^trust`, and the noise model is fitted again after each epoch.
 
     Args:
         trust: The exponent falls from 1, which is forward correction, to this. Below 1, a label that the network
-            finds unlikely pulls less. By default 0.65 from scratch, and 0.2 on feature vectors or a pretrained
-            backbone.
+            finds unlikely pulls less. By default 0.65 from scratch, and 0.2 on a pretrained backbone. If it is set,
+            the network is the evidence for feature vectors too.
         harsh_share: The share of images that come to get RandAugment and a cut-out square, so that their labels
             are not memorised. By default it grows with the epochs, and falls with the samples in a class.
         epochs: By default 30 for a network from scratch, and 10 on feature vectors or a pretrained backbone.
@@ -62,10 +48,9 @@ class Relabel(Method):
     """
 
     vector_backbone = "shallow"
-    transition_source = "estimated (EM)"
-    scale: Tensor  # the factor on the logits under which the matrix explains the given labels best
-    boost: Tensor  # the factor on the logits in the posterior
-    estimated: Tensor  # whether the warm-up is over
+    transition_source = "counted from the verdicts"
+    log_sizes: Tensor  # of the true classes, as multiples of the mean size
+    prior_exponent: Tensor  # how far the network's predictions follow those sizes
 
     def __init__(
         self,
@@ -80,120 +65,170 @@ class Relabel(Method):
         self.require_positive(epochs=epochs, batch_size=batch_size)
         require(trust is None or 0 < trust <= 1, f"trust is above 0 and at most 1, not {trust}")
         require(0 <= (harsh_share or 0) <= 1, f"harsh_share is a share from 0 to 1, not {harsh_share}")
-        self.harsh_share = harsh_share
-        self._seen: list[tuple[Tensor, ...]] = []  # the ids, labels and logits of this epoch's steps
+        self.judgement: Judgement | None = None  # on all samples, once it is known
+        self._seen: list[tuple[Tensor, ...]] = []  # the ids and logits of this epoch's steps
+        self._tables: tuple[Tensor, ...] = ()  # by sample, on the device
 
     def build(self, info: Info) -> None:
         super().build(info)
-        self.regime = FROM_FEATURES if self.network.starts_with_features else FROM_SCRATCH
-        self.trust = self.hparams["trust"] or self.regime.trust
-        self.register_buffer("scale", torch.ones(()))
-        self.register_buffer("boost", torch.ones(()))
-        self.register_buffer("estimated", torch.tensor(0))
+        self.register_buffer("log_sizes", torch.zeros(len(info.classes)))
+        self.register_buffer("prior_exponent", torch.zeros(()))
 
-    def stages(self) -> list[Stage]:
-        # Few large steps hold a network on feature vectors back from memorising them.
-        size = 128 if len(self.info.shape) == 3 else min(512, math.ceil(len(self.data.train_ids) / 4))
-        epochs = self.hparams["epochs"] or self.regime.epochs
-        return [Stage("train", epochs, batch_size=self.hparams["batch_size"] or self.data.batch_size or size)]
+    # The recipe.
 
     @property
-    def few_vectors(self) -> bool:
-        """Whether a network would memorise them within its first steps, so that regression has to judge them."""
-        vectors = len(self.info.shape) == 1 and self.regime.on_features
-        return vectors and len(self.data.given) < min(FEW * self.info.shape[0], MOST_FEW)
+    def judges_first(self) -> bool:
+        return len(self.info.shape) == 1 and not self.hparams["trust"]
 
-    def unquestioned(self) -> Tensor:
-        """Also the labels of a class too small to learn, which would all be flagged."""
-        return super().unquestioned() | self._too_small()[self.data.given]
+    @property
+    def from_scratch(self) -> bool:
+        return len(self.info.shape) != 1 and not self.network.starts_with_features
 
-    def _too_small(self) -> Tensor:
-        sizes = self.data.given.bincount(minlength=len(self.matrix))
-        return (sizes > 0) & (sizes < SMALLEST_CLASS)
+    @property
+    def trust(self) -> float:
+        return self.hparams["trust"] or SETTINGS.trust[self.from_scratch]
 
-    def start_fit(self) -> None:
-        if small := [self.info.classes[label] for label in self._too_small().nonzero()]:
-            warnings.warn(
-                f"{len(small)} of the classes, such as {small[0]!r}, have fewer than {SMALLEST_CLASS} samples: "
-                "their labels are taken as they are.",
-                stacklevel=1,
-            )
-        if self.few_vectors:
-            ids, given = self.data.train_ids, self.data.given.to(self.device)
-            self.samples["targets"] = self.one_hot(given)
-            self.samples["targets"][ids] = true_label_posterior(self._left_out(ids), given[ids], self.matrix)
-            self.estimated.fill_(1)
-
-    def _left_out(self, ids: Tensor) -> Tensor:
-        x = self.scan(self.network.standardized, ids)
-        groups = copy_groups(x.cpu()).to(self.device)
-        logits, matrix = left_out_logits(x, self.data.given[ids].to(self.device), len(self.matrix), groups)
-        self.matrix.copy_(matrix)
-        return logits
+    def stages(self) -> list[Stage]:
+        fewest, most = SETTINGS.vector_batch
+        size = min(most, max(fewest, len(self.data.train_ids) // fewest)) if len(self.info.shape) == 1 else None
+        epochs = self.hparams["epochs"] or SETTINGS.epochs[self.from_scratch]
+        return [Stage("train", epochs, batch_size=self.hparams["batch_size"] or self.data.batch_size or size)]
 
     def draws(self) -> tuple[Draw, ...]:
-        risk = MEMORISING * self.stage.epochs / math.sqrt(len(self.data.train_ids) / len(self.matrix))
-        share = min(1, risk) if self.harsh_share is None else self.harsh_share
-        return (Draw(view="harsh", strength=share * ramp(self.progress.epochs + 1, 0, HARSH_RAMP_EPOCHS)),)
+        """Rare labels come more often, so that their classes are learned before they could be taken for noise."""
+        ids = self.data.train_ids
+        risk = SETTINGS.memorising * self.stage.epochs / math.sqrt(len(ids) / len(self.matrix))
+        share = min(1, risk) if self.hparams["harsh_share"] is None else self.hparams["harsh_share"]
+        strength = share * ramp(self.progress.epochs + 1, 0, SETTINGS.harsh_ramp_epochs)
+        return (Draw(ids.repeat_interleave(self._repeats()), "harsh", strength=strength),)
+
+    def _repeats(self) -> Tensor:
+        """A reviewed label is certain, and comes twice as often."""
+        given = self.data.given[self.data.train_ids]
+        sizes = given.bincount()
+        return ((sizes.max() / sizes[given]) ** SETTINGS.balance).long() * (1 + self.data.reviewed[self.data.train_ids])
+
+    def choices(self) -> dict[str, Any]:
+        assert self.judgement
+        own = {"prior_exponent": float(self.prior_exponent)} | ({} if self.judges_first else {"trust": self.trust})
+        return {f"relabel/{name}": value for name, value in (self.judgement.choices | own).items()}
+
+    # Training.
 
     def on_train_start(self) -> None:
-        super().on_train_start()
-        self._seen = []
-        self._warming_up, self._unquestioned = not self.estimated, self.unquestioned().to(self.device)
+        labels, ids, self._seen = self._labels(self.data.val_ids), self.data.train_ids, []
+        if small := [self.info.classes[label] for label in labels.too_small.nonzero()]:
+            warnings.warn(
+                f"{len(small)} of the classes, such as {small[0]!r}, have fewer than {SETTINGS.fewest_witnesses} "
+                "samples that are no copies: their labels are taken as they are.",
+                stacklevel=1,
+            )
+        tables: tuple[Tensor, ...] = (self.data.reviewed | labels.too_small[labels.current],)
+        drawn = self.data.given[ids].bincount(self._repeats().float(), len(self.matrix))
+        if self.judges_first:
+            self.judgement = judged = self._judged_vectors(labels)
+            self._adopt(judged, judged.expected_matrix(), judged.sizes(judged.labels.weights))
+            tables = judged.candidates.classes.T, judged.posterior.T
+            drawn = judged.sizes(torch.zeros(len(judged.labels)).index_put((ids,), self._repeats().float()))
+        self._tables = tuple(table.contiguous().to(self.device) for table in tables)
+        self.samples.setdefault("log drawn", _log_shares(drawn).to(self.device))
 
     def loss(self, batch: Batch) -> Tensor:
-        logits = self(batch.x)
-        if "targets" in self.samples:
-            return self._cross_entropy(logits, self.samples["targets"][batch.ids], batch)
-        self._seen.append((batch.ids, batch.y, logits.detach()))
-        if self._warming_up:
-            return F.cross_entropy(logits, batch.y)
-        trust = 1 + (self.trust - 1) * ramp(self.stage_point, *TEMPERING)
-        posterior = (self.boost * logits.detach() + trust * log_columns(self.matrix, batch.y)).softmax(1)
-        return self._cross_entropy(logits, posterior, batch) / trust
+        """How often each class is drawn is added to the logits here, so that the network does not learn it."""
+        logits = self._free(self(batch.x))
+        self._seen.append((batch.ids,) if self.judges_first else (batch.ids, logits.detach()))
+        targets = self._stored(batch.ids, logits) if self.judges_first else self._posterior(batch, logits.detach())
+        return F.cross_entropy(logits + self.samples["log drawn"], targets)
 
-    def _cross_entropy(self, logits: Tensor, posterior: Tensor, batch: Batch) -> Tensor:
-        """An unquestioned label is its own target."""
-        return F.cross_entropy(logits, self.one_hot(batch.y).where(self._unquestioned[batch.ids, None], posterior))
+    def _stored(self, ids: Tensor, logits: Tensor) -> Tensor:
+        classes, posterior = self._tables
+        return torch.zeros_like(logits).scatter_add_(1, classes[ids], posterior[ids])
+
+    def _posterior(self, batch: Batch, logits: Tensor) -> Tensor:
+        """A label speaks for its own class no less than for any other, or a class that is slow to learn would fade."""
+        labels = self.one_hot(batch.y)
+        if "belongs" not in self.samples:  # the warm-up
+            return labels
+        trust = 1 + (self.trust - 1) * ramp(self.stage_point, *SETTINGS.tempering)
+        said = log_columns(self.matrix, batch.y) + self.log_sizes
+        said = said.lerp(said.amax(1, keepdim=True), labels)
+        posterior = (logits + trust * said).softmax(1) * self.samples["belongs"][batch.ids, None]
+        return labels.where(self._tables[0][batch.ids, None], posterior) / trust
 
     def end_epoch(self) -> None:
         """The logits of the steps cost nothing, and under augmentation and dropout they show less of their labels."""
         seen, self._seen = self._seen, []
-        if not seen or self.progress.epochs < min(WARM_UP_EPOCHS, self.stage.epochs / 4):
+        if not seen or self.progress.epochs < min(SETTINGS.warm_up_epochs, self.stage.epochs / 4):
             return
-        _, given, logits = ranks.collect(seen)
-        if self.estimated:
-            matrix, scale = calibrate(logits, given, self.matrix, float(self.scale))
-            self.scale.fill_(scale)
-            if self.regime.on_features and follows_the_input(logits * scale, given, matrix):
-                noise = 1 - matrix.diagonal().mean()
-                self.boost.copy_(1 + (noise - LITTLE_NOISE).clamp(0, MOST_BOOST))
+        ids, *logits = (column.cpu() for column in ranks.collect(seen))
+        if self.judgement and self.judges_first:
+            drawn = self.judgement.sizes(ids.bincount(minlength=len(self.judgement.labels)))
         else:
-            matrix = first_matrix(logits, given)
+            drawn = self._refit(ids, logits[0])
+        self.samples["log drawn"].copy_(_log_shares(drawn))
+
+    def _refit(self, ids: Tensor, logits: Tensor) -> Tensor:
+        """Fit the noise model to an epoch's logits, and return how often each true class was drawn.
+
+        The sizes come from the labels alone. Were they the network's, a class that it finds hard would shrink away.
+        """
+        labels, oddness = self._labels(self.data.val_ids).drawn(ids), self.data.oddness
+        judged = judge_logits(logits, labels, oddness=oddness[ids], brief=True)
+        matrix = judged.expected_matrix()
+        self._adopt(judged, matrix, sizes := sizes_behind(labels.witnesses, judged.choices["noise_rate"]))
+        junk = torch.zeros(len(oddness)).scatter_reduce(0, ids, judged.p_junk, "mean", include_self=False)
+        self.samples["belongs"] = (1 - junk).to(self.device)
+        return sizes * (matrix @ (labels.current.bincount(minlength=len(matrix)) / labels.witnesses.clamp_min(1e-9)))
+
+    def _adopt(self, judgement: Judgement, matrix: Tensor, sizes: Tensor) -> None:
         self.matrix.copy_(matrix)
-        self.estimated.fill_(1)
-        self._warming_up = False  # a step that read the buffer would wait for the device
+        self.log_sizes.copy_(_log_shares(sizes))
+        self.prior_exponent.fill_(0 if self.data.balanced else judgement.prior_exponent())
+
+    def _free(self, logits: Tensor) -> Tensor:
+        """Of the classes' sizes."""
+        return logits - (self.prior_exponent * self.log_sizes).to(logits.device)
+
+    # Judging.
 
     def assumed_transition(self) -> Tensor:
         return self.matrix
 
     def validation_loss(self, logits: Tensor, given: Tensor) -> Tensor:
-        if not self.estimated:  # under T = I the warm-up could look better than all that follows
-            return F.cross_entropy(logits, given) + 1
-        return forward_loss(logits * self.scale, given, self.matrix)
+        # Under T = I the warm-up could look better than all that follows.
+        warming_up = self.command == "fit" and not (self.judges_first or "belongs" in self.samples)
+        matrix = self.matrix.lerp(self.matrix.new_tensor(1 / len(self.matrix)), SETTINGS.least_noise)
+        return forward_loss(self._free(logits) + self.log_sizes, given, matrix) + warming_up
 
-    def final_logits(self) -> Tensor:
-        given = self.data.given.to(self.device)
-        logits = self._left_out(torch.arange(len(given))) if self.few_vectors else self.scan() * self.scale
-        start = self.matrix if self.estimated else first_matrix(logits, given)
-        human = self.regime.on_features and not self.few_vectors and follows_the_input(logits, given, start)
-        logits = logits * (SHARPENING_FOR_HUMAN_ERRORS if human else SHARPENING)
-        self.matrix.copy_(em_steps(logits.softmax(1), given, start, steps=10)[0])
-        return logits
+    def judge(self, ids: Tensor, logits: Tensor, given: Tensor) -> Verdict:
+        return super().judge(ids, self._free(logits) + self.log_sizes, given)
 
-    def judge_unseen(self, ids: Tensor, logits: Tensor, given: Tensor) -> Verdict:
-        """On samples that were not trained on. Their labels may be cleaner, so they get a matrix of their own."""
-        matrix, scale = self.matrix.to(logits.device), float(self.scale)
-        for _ in range(UNSEEN_ROUNDS):
-            matrix, scale = calibrate(logits, given, matrix, scale)
-        return judge(ids, logits * scale * UNSEEN_SHARPENING, given, matrix)
+    def final_verdict(self) -> Verdict:
+        if not (self.judges_first and self.judgement):
+            labels = self._labels(silent=self.data.val_ids[:0])
+            self.judgement = judge_features(self.scan(self._sketch), labels, self.data.oddness, rough=True)
+        verdict = self.judgement.verdict(len(self.data.given))
+        self.matrix.copy_(verdict.transition)
+        return verdict
+
+    def _sketch(self, x: Tensor) -> Tensor:
+        """The features show less of a memorised label than the logits do."""
+        return self.network.features(x) @ self._directions.to(self.device)
+
+    @cached_property
+    def _directions(self) -> Tensor:
+        width = self.network.traits.width
+        return torch.randn(width, min(width, SETTINGS.sketch), generator=torch.Generator().manual_seed(0))
+
+    def _labels(self, silent: Tensor) -> Labels:
+        """The `silent` samples are judged too, but teach nothing."""
+        data = self.data
+        labels = Labels.after_review(data.unreviewed, data.given, data.reviewed, len(self.matrix), data.groups)
+        return replace(labels, weights=labels.weights.index_fill(0, silent, 0))
+
+    def _judged_vectors(self, labels: Labels) -> Judgement:
+        """The samples that a review dropped teach what junk looks like."""
+        x, oddness = self.scan(lambda x: x).cpu(), self.data.oddness
+        if dropped := self.data.dropped_vectors():
+            x, labels = torch.cat([x, dropped[0].to(x)]), labels.with_junk(dropped[1])
+        return judge_features(x, labels, F.pad(oddness, (0, len(x) - len(oddness))))

@@ -8,7 +8,9 @@ from torch import Tensor
 
 from nlc.losses import log_columns
 from nlc.noise.estimate import surer_confusion
+from nlc.noise.matrices import confusion
 
+DROP = -1  # as a suggestion: the sample fits no class
 SHARPENINGS = (1, 1.5, 2, 3, 4, 6, 8, 12)
 PIECE = 2**20  # logits that are worked on at once
 FITTED = 2**22  # logits that suffice to choose a sharpening
@@ -20,9 +22,10 @@ class Verdict:
 
     ids: Tensor
     given: Tensor
-    suggested: Tensor  # the given label, unless it is flagged
+    suggested: Tensor  # the given label, unless it is flagged; then another class, or `DROP`
     p_wrong: Tensor
     transition: Tensor
+    p_junk: Tensor  # the part of `p_wrong` that the sample fits no class
 
     @property
     def flagged(self) -> Tensor:
@@ -30,7 +33,8 @@ class Verdict:
 
     def trusting(self, confirmed: Tensor) -> "Verdict":
         """With no doubt about the labels of these samples."""
-        return replace(self, suggested=self.given.where(confirmed, self.suggested), p_wrong=self.p_wrong * ~confirmed)
+        suggested = self.given.where(confirmed, self.suggested)
+        return replace(self, suggested=suggested, p_wrong=self.p_wrong * ~confirmed, p_junk=self.p_junk * ~confirmed)
 
     def most_suspect_first(self) -> Tensor:
         return self.p_wrong.argsort(descending=True, stable=True)
@@ -38,6 +42,11 @@ class Verdict:
     def flagged_first(self) -> Tensor:
         """The flagged rows alone, most suspect first."""
         return self.most_suspect_first()[: int(self.flagged.sum())]
+
+
+def counted_matrix(suggested: Tensor, given: Tensor, classes: int) -> Tensor:
+    """The share of each given label among the samples that a verdict puts into each class."""
+    return confusion(suggested[suggested != DROP], given[suggested != DROP], classes)
 
 
 def true_label_posterior(logits: Tensor, given: Tensor, transition: Tensor) -> Tensor:
@@ -75,4 +84,4 @@ def judge(ids: Tensor, logits: Tensor, given: Tensor, transition: Tensor | None)
         others = true_label_posterior(logits[rows] * factor, given[rows], transition).scatter(1, given[rows, None], 0)
         p_wrong[rows], likeliest[rows] = others.sum(1).clamp_max(1), others.argmax(1)
     suggested = torch.where(p_wrong > 0.5, likeliest, given)
-    return Verdict(ids.cpu(), given.cpu(), suggested.cpu(), p_wrong.cpu(), transition.cpu())
+    return Verdict(ids.cpu(), given.cpu(), suggested.cpu(), p_wrong.cpu(), transition.cpu(), torch.zeros(len(ids)))

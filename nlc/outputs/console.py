@@ -80,6 +80,7 @@ def result_text(summary: dict[str, Any]) -> str:
         "test/acc": "  test accuracy  {test/acc:.2%}, loss {test/loss:.4f}",
         "test/acc_top5": "  top-5 accuracy {test/acc_top5:.2%}",
         "labels/count": "  flagged        {labels/flagged:,} of {labels/count:,} labels",
+        "labels/expected_wrong": "  errors left    about {labels/expected_wrong:,.0f}, flagged or not",
         "audit/test_labels": "  test labels    {audit/test_labels:,} flagged",
         "audit/duplicates": "  duplicates     {audit/duplicates:,} pairs differ in label or split",
         "audit/strays": "  strays         {audit/strays:,} samples fit no class",
@@ -88,6 +89,10 @@ def result_text(summary: dict[str, Any]) -> str:
         "transition/source": "  matrix         {transition/source}",
         "transition/rre": "  matrix error   RRE {transition/rre:.4f}",
     }
-    if summary.get("trusted_labels"):
-        lines["trusted_labels"] = "  trusted labels {trusted_labels:,}"
+    if_any = {
+        "audit/groups": "  groups         {audit/groups:,} sets of copies count as one sample each",
+        "audit/merges": "  merges         {audit/merges:,} of the classes seem to be another under a second name",
+        "trusted_labels": "  trusted labels {trusted_labels:,}",
+    }
+    lines |= {key: line for key, line in if_any.items() if summary.get(key)}
     return "\n".join(line.format_map(summary) for key, line in lines.items() if key in summary)

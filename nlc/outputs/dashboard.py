@@ -72,6 +72,6 @@ def _suspects(trainer: Trainer, method: Run) -> Any:
     table = wandb.Table(columns=["id", "image", "given", "suggested", "p_wrong"])
     for row, picture in zip(rows.tolist(), samples.x.pictures(rows), strict=True):
         image = picture and wandb.Image(picture)
-        labels = classes[verdict.given[row]], classes[verdict.suggested[row]]
+        labels = classes[verdict.given[row]], [*classes, "(no class)"][verdict.suggested[row]]
         table.add_data(str(samples.name(row)), image, *labels, float(verdict.p_wrong[row]))
     return table

@@ -11,15 +11,16 @@ from nlc.noise.verdict import Verdict
 from nlc.tables import write_rows
 
 LEAST_LISTED = 1e-3
-LABEL_COLUMNS = ["id", "given", "suggested", "p_wrong", "flagged"]
+LABEL_COLUMNS = ["id", "given", "suggested", "p_wrong", "flagged", "p_junk"]
 
 
 def label_rows(verdict: Verdict, classes: list[str], name: Callable[[int], object]) -> Iterator[tuple[object, ...]]:
     """Most suspect first."""
-    order = verdict.most_suspect_first()
-    columns = (verdict.ids, verdict.given, verdict.suggested, verdict.p_wrong.double().round(decimals=6))
-    for row, given, suggested, p_wrong in zip(*(column[order].tolist() for column in columns), strict=True):
-        yield name(row), classes[given], classes[suggested], p_wrong, given != suggested
+    order, names = verdict.most_suspect_first(), [*classes, ""]  # `DROP` names the last
+    chances = (column.double().round(decimals=6) for column in (verdict.p_wrong, verdict.p_junk))
+    columns = (verdict.ids, verdict.given, verdict.suggested, *chances)
+    for row, given, suggested, p_wrong, p_junk in zip(*(column[order].tolist() for column in columns), strict=True):
+        yield name(row), names[given], names[suggested], p_wrong, given != suggested, p_junk
 
 
 def write_matrix(path: Path, transition: Tensor, classes: list[str]) -> None:

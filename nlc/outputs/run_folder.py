@@ -21,7 +21,7 @@ from nlc.training.internals import Requeues
 from nlc.training.stages import holding
 
 FIT_FILES = ("config.yaml", "checkpoints", "metrics.csv", "labels.csv", "transition.csv", "report.html", "summary.json")
-AUDIT_FILES = ("duplicates.csv", "strays.csv", "test_labels.csv")
+AUDIT_FILES = ("duplicates.csv", "strays.csv", "merges.csv", "groups.csv", "test_labels.csv")
 FILES = {
     "fit": (*FIT_FILES, *AUDIT_FILES, "skipped.csv", "history"),
     "validate": ("summary.json",),

@@ -34,3 +34,9 @@ def standardized(x: Tensor) -> Tensor:
     for part, target in zip(parts(x, width), parts(result, width), strict=True):
         target.copy_((part.double() - median).sub_(sums / count).mul_(factor))
     return result
+
+
+def deviations(values: Tensor, least: float = 0.05) -> Tensor:
+    """How far each value lies above the median, in deviations of at least `least` that outliers do not widen."""
+    offsets = values - values.median()
+    return offsets / (1.48 * offsets.abs().median()).clamp_min(least)

@@ -6,6 +6,8 @@ A step changes the checkpoint in place. tests/contract/test_format_1.py runs the
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
+
 from nlc.backbones.pretrained import timm_name
 from nlc.errors import require
 
@@ -45,7 +47,15 @@ def _backbone_traits(checkpoint: Checkpoint) -> None:
         saved["implied"] = {"head_lr_factor": 1.0}  # options that the run had no need to name
 
 
+def _relabel_sizes(checkpoint: Checkpoint) -> None:
+    """Relabel kept factors on its logits, and left the sizes of the classes to its network."""
+    for weights in all_weights(checkpoint):
+        if {"scale", "boost", "estimated"} <= weights.keys():
+            del weights["scale"], weights["boost"], weights["estimated"]
+            weights |= {"log_sizes": torch.zeros(len(weights["matrix"])), "prior_exponent": torch.ones(())}
+
+
 # For each format, the steps that lead to the next.
 STEPS: dict[int, list[Callable[[Checkpoint], None]]] = {
-    1: [_backbone_traits],
+    1: [_backbone_traits, _relabel_sizes],
 }

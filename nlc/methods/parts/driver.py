@@ -286,8 +286,8 @@ class Driver(internals.Conductor):
                 f"{state.stage_name!r}, which is not the last.",
                 stacklevel=1,
             )
-        given, self.interim = data.given.to(method.device), None
-        verdict = method.judge(torch.arange(len(given)), method.final_logits(), given)
+        self.interim = None
+        verdict = method.final_verdict()
         method.eval()
         history, numbers = state.progress.history, metrics.of_fit(verdict, data)
         for logger in trainer.loggers:

@@ -1,0 +1,79 @@
+"""The few classes that are considered for each sample, so that no table grows as samples × classes.
+
+A table over candidates is (K, N), with a column for each sample. Row 0 is always that of the sample's label. Where
+there are more classes than candidates, the last rows are drawn at random, and stand for all that were left out.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from nlc.judging.settings import SETTINGS
+from nlc.similarity.scaling import parts
+
+NEGLIGIBLE = 1e-3  # a chance that teaches nothing
+DENSE = 20  # with up to this many classes for each candidate, it is quicker to score all classes
+
+
+@dataclass(frozen=True)
+class Candidates:
+    classes: Tensor  # (K, N)
+    count: int  # of all classes
+
+    @classmethod
+    def best(cls, scores: Iterable[tuple[Tensor, Tensor]], given: Tensor, known: Tensor, count: int) -> "Candidates":
+        """The given label, the known class, and the best others by the scores (n, C) of each lot of rows."""
+        classes = torch.empty(min(count, SETTINGS.candidates), len(given), dtype=torch.long)
+        drawn, generator = SETTINGS.drawn_candidates * (count > len(classes)), torch.Generator().manual_seed(0)
+        for rows, lot in scores:
+            largest = torch.finfo(lot.dtype).max
+            lot = lot.scatter(1, known[rows, None], largest).scatter_(1, given[rows, None], torch.inf)
+            best = lot.topk(len(classes) - drawn).indices
+            # The n-th class that is not among the best has the number n, plus that of the best ones before it.
+            places = (torch.rand(len(rows), drawn, generator=generator) + torch.arange(drawn)) / max(1, drawn)
+            places = (places * (count - best.shape[1])).long().clamp_max(count - best.shape[1] - 1)
+            skipped = torch.searchsorted(best.sort().values - torch.arange(best.shape[1]), places, right=True)
+            classes[:, rows] = torch.cat([best, places + skipped], dim=1).T
+        return cls(classes, count)
+
+    @property
+    def stands_for(self) -> Tensor:
+        """(K, 1): how many classes each row stands for."""
+        counts, drawn = torch.ones(len(self.classes), 1), SETTINGS.drawn_candidates
+        counts[-drawn:] += (self.count - len(self.classes)) / drawn
+        return counts
+
+    def of(self, values: Tensor) -> Tensor:
+        """A value of each class, as a table."""
+        return values.take(self.classes)
+
+    def totals(self, table: Tensor) -> Tensor:
+        """The sum of a table for each class."""
+        return self.classes.flatten().bincount(table.flatten(), self.count)
+
+    def sums(self, table: Tensor, features: Tensor, rows: Tensor) -> Tensor:
+        """(C, d): for each class, the features of these rows, weighted by the table."""
+        sums = features.new_zeros(self.count, features.shape[1])
+        for part in parts(rows, features.shape[1]):
+            if self.count <= DENSE * len(self.classes):
+                sums.addmm_(self.dense(table, part).T, features[part])
+            else:
+                ranks, within = (table[:, part] > NEGLIGIBLE).nonzero().T
+                chosen = part[within]
+                sums.index_add_(0, self.classes[ranks, chosen], features[chosen] * table[ranks, chosen, None])
+        return sums
+
+    def products(self, vectors: Tensor, features: Tensor, rows: Tensor) -> Tensor:
+        """(K, n): the features of these rows, times the vector (C, d) of each of their candidates."""
+        if self.count <= DENSE * len(self.classes):
+            lots = ((vectors @ features[part].T).gather(0, self.classes[:, part]) for part in parts(rows, self.count))
+        else:
+            width = features.shape[1] * len(self.classes)
+            lots = ((vectors[self.classes[:, part]] * features[part]).sum(2) for part in parts(rows, width))
+        return torch.cat(list(lots), dim=1)
+
+    def dense(self, table: Tensor, rows: Tensor) -> Tensor:
+        """(n, C): these samples' part of a table, with 0 for the classes that are no candidates."""
+        return table.new_zeros(len(rows), self.count).scatter_(1, self.classes[:, rows].T, table[:, rows].T)

@@ -1,0 +1,126 @@
+"""The two ways to judge labels: from feature vectors, and from the logits of a model."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from nlc.judging.candidates import Candidates
+from nlc.judging.judgement import Judgement
+from nlc.judging.junk import Junk
+from nlc.judging.labels import Labels
+from nlc.judging.merges import common_names
+from nlc.judging.mixture import Mixture
+from nlc.judging.perceptrons import Perceptrons
+from nlc.judging.settings import SETTINGS
+from nlc.judging.sources import Centres, Kernel, Neighbours, Predictions, Source, Trees
+from nlc.judging.twins import twins
+from nlc.similarity import standardized
+
+
+def judge_features(x: Tensor, labels: Labels, oddness: Tensor | None = None, rough: bool = False) -> Judgement:
+    """Several sources learn the classes from the vectors (N, d), each time from the corrected labels of the last.
+
+    The vectors are `rough` if a network made them, so that those of one input can differ in their last bits.
+    """
+    alike, x = twins(x.cpu(), labels, rough), standardized(x.cpu())
+    centres, around = _centres_and_surroundings(x, labels)
+    junk, exempt = Junk(labels, oddness, around), labels.too_small[labels.current] & (alike < 0)
+
+    def start(labels: Labels) -> Mixture:
+        sources: list[Source] = [centres, *around]
+        sources += [Trees(x, labels)] if x.shape[1] <= SETTINGS.table_width else []
+        sources += [Perceptrons(x, labels)] if Perceptrons.suit(labels) else []
+        candidates = Candidates.best(centres.all_scores(labels), labels.given, labels.current, labels.classes)
+        return Mixture(sources, candidates, labels, junk, exempt)
+
+    mixture = start(labels)
+    names = common_names(mixture.scores, mixture.candidates, labels)
+    if len(names.unique()) < len(names):
+        mixture = start(labels.renamed(names))
+    mixture.guess()
+    for number in range(SETTINGS.rounds):
+        mixture.learn()
+        mixture.fit(SETTINGS.steps * (1 if number else 2))
+        if number:  # not before the noise has had its chance to vanish
+            mixture.sharpen()
+    return _concluded(mixture, labels, names, alike)
+
+
+def judge_logits(
+    logits: Tensor,
+    labels: Labels,
+    x: Tensor | None = None,
+    oddness: Tensor | None = None,
+    *,
+    unseen: bool = False,
+    names: Tensor | None = None,
+    brief: bool = False,
+) -> Judgement:
+    """From the logits (N, C) of a model of the true classes.
+
+    Args:
+        x: Feature vectors, which help to find junk.
+        unseen: Whether the model learned from other samples. If not, it cannot know a class that has too few.
+        names: For each class the commonest of its names, if that is known.
+        brief: For a model that is still learning: fit less, and don't sharpen, which would lock its mistakes in.
+    """
+    logits = logits.detach().cpu().float()
+    logits, alike = logits - logits.mean(1, keepdim=True), twins(logits, labels, rough=True)
+    around = None if x is None else _centres_and_surroundings(standardized(x.cpu()), labels)[1]
+    junk, exempt = Junk(labels, oddness, around), labels.too_small[labels.current] & (alike < 0) & (not unseen)
+
+    def start(labels: Labels, source: Predictions) -> Mixture:
+        candidates = Candidates.best(source.all_scores(), labels.given, labels.current, labels.classes)
+        return Mixture([source], candidates, labels, junk, exempt)
+
+    mixture = start(labels, Predictions(logits))
+    if names is None:
+        names = torch.arange(labels.classes) if brief else common_names(mixture.scores, mixture.candidates, labels)
+    if len(names.unique()) < len(names):
+        joined = (
+            logits.amin(1, keepdim=True).expand_as(logits).scatter_reduce(1, names.expand_as(logits), logits, "amax")
+        )
+        mixture = start(labels.renamed(names), Predictions(joined))
+    mixture.guess()
+    for _ in range(1 if brief else SETTINGS.rounds):
+        mixture.fit(SETTINGS.steps)
+    if not brief:
+        mixture.sharpen()
+    return _concluded(mixture, labels, names, alike)
+
+
+def _centres_and_surroundings(x: Tensor, labels: Labels) -> tuple[Centres, tuple[Neighbours, Kernel]]:
+    centres = Centres(x, labels)
+    points = F.normalize(x @ centres.axes[:, : SETTINGS.neighbour_width]) if x.shape[1] > SETTINGS.table_width else x
+    return centres, (Neighbours(points, labels), Kernel(x, labels))
+
+
+def _concluded(mixture: Mixture, labels: Labels, names: Tensor, alike: Tensor) -> Judgement:
+    candidates, posterior = mixture.candidates, _shared(mixture, alike)
+    own_names = labels.current.where(candidates.classes == names[labels.current], candidates.classes)
+    weights = mixture.weighing.weights.tolist()
+    choices = {
+        **{f"weight_{source.name}": round(weight, 2) for source, weight in zip(mixture.sources, weights, strict=False)},
+        "noise_rate": round(mixture.noise.rate, 4),
+        "doubt": round(mixture.doubt, 4),
+        "lookalike_pull": round(mixture.pull, 3),
+        "sharpening": round(mixture.sharpening, 2),
+    }
+    table = replace(candidates, classes=own_names)
+    return Judgement(labels, table, posterior[:-1], posterior[-1], mixture.chances(), mixture.junk, names, choices)
+
+
+def _shared(mixture: Mixture, alike: Tensor) -> Tensor:
+    """The posterior, pooled over identical samples. Each of their labels counts as far as the evidence explains it."""
+    posterior, rows, count = mixture.posterior.clone(), (alike >= 0).nonzero().squeeze(1), mixture.labels.classes
+    if not len(rows):
+        return posterior
+    say = (mixture.explained * (mixture.labels.weights + 1e-3) + 1e6 * mixture.labels.reviewed)[rows]
+    say *= 1 + 1e-2 * mixture.labels.given[rows] / count  # so that two labels never tie
+    classes = F.pad(mixture.candidates.classes[:, rows], (0, 0, 0, 1), value=count)
+    cells = (alike[rows] * (count + 1) + classes).unique(return_inverse=True)[1]
+    pooled = cells.flatten().bincount((posterior[:, rows] * say).flatten())[cells]
+    posterior[:, rows] = (pooled / pooled.sum(0)).where(~mixture.labels.reviewed[rows], posterior[:, rows])
+    return posterior

@@ -1,0 +1,38 @@
+"""Signs that a sample fits no class. A further one needs no code: the evidence for every class is low."""
+
+import torch
+from torch import Tensor
+
+from nlc.judging.labels import Labels
+from nlc.judging.settings import SETTINGS
+from nlc.judging.sources import Kernel, Neighbours
+from nlc.similarity.scaling import deviations
+
+
+class Junk:
+    """The label of such a sample says nothing of it. So junk of one kind shows where labels are mixed at random."""
+
+    def __init__(self, labels: Labels, oddness: Tensor | None, around: tuple[Neighbours, Kernel] | None) -> None:
+        """`oddness` is in deviations. `around` tells what lies near each sample, if the samples are vectors."""
+        shares = labels.witnesses / labels.witnesses.sum()
+        shares = (shares + (shares > 0) / (shares > 0).sum()) / 2
+        self.likelihood, self.around = shares[labels.given].clamp_min(1e-6), around
+        oddness = torch.zeros(len(labels)) if oddness is None else oddness
+        distance = around[0].distance.clamp_min(1e-6) if around else torch.ones(len(labels))
+        self.distance = distance / distance.median()  # from the neighbours
+        oddness = oddness.maximum(deviations(distance.log()))
+        self.oddness = oddness.clamp(*SETTINGS.oddness) - SETTINGS.oddness[0]
+        self.odd = oddness > SETTINGS.stray
+        # Between two classes, labels are as mixed as those of junk. It takes more classes to tell the two apart.
+        clarity = min(1, max(1e-3, (float(torch.special.entr(shares).sum().exp()) - 2) / 4))
+        offset, learned = ((mean, clarity * doubt) for mean, doubt in (SETTINGS.junk_offset, SETTINGS.junk_signs))
+        self.priors = [offset, SETTINGS.junk_oddness, *[learned] * (3 if around else 0)]
+
+    def signs(self, chances: Tensor, explained: Tensor) -> Tensor:
+        """(J, N), from each sample's last chance of being junk, and that of its label if it is none."""
+        signs = [torch.ones_like(chances), self.oddness]
+        if self.around:
+            surprise = self.around[0].mean((self.likelihood / explained).log().clamp(-3, 3))
+            signs.append((surprise - surprise.median()) / (surprise.std() + 1e-6))
+            signs += [4 * source.mean(chances) for source in self.around]
+        return torch.stack(signs)

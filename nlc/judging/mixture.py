@@ -1,0 +1,146 @@
+"""EM over the true class of each sample, with "fits no class" as one more."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from nlc.judging.candidates import Candidates
+from nlc.judging.junk import Junk
+from nlc.judging.labels import JUNK, Labels
+from nlc.judging.noise_model import NoiseModel
+from nlc.judging.settings import SETTINGS
+from nlc.judging.sharpening import lookalike_pull, reviewed_sharpening, usual_sharpening
+from nlc.judging.sources import Source
+from nlc.judging.weighing import Weighing
+
+
+class Mixture:
+    """`posterior ∝ chances · likelihoods`, where the evidence gives the first and the noise model the second.
+
+    Its tables have a last row for junk.
+    """
+
+    evidence: Tensor  # weighted
+    bias: Tensor
+    likelihoods: Tensor
+
+    def __init__(
+        self, sources: Sequence[Source], candidates: Candidates, labels: Labels, junk: Junk, exempt: Tensor
+    ) -> None:
+        """The labels of the `exempt` samples are taken as they are, and say nothing about the evidence."""
+        self.sources, self.candidates, self.labels, self.junk = sources, candidates, labels, junk
+        self.fixed, self.counts = labels.reviewed | exempt, labels.weights * ~exempt
+        dropped = labels.known == JUNK
+        self.posterior = torch.cat([(candidates.classes == labels.current) & ~dropped, dropped[None]]).float()
+        self.as_labelled = self.posterior
+        self.noise = NoiseModel(candidates, self.counts)
+        self.explained = junk.likelihood  # the chance of each label, if its sample is no junk
+        self.sharpening, self.pull, self.doubt = 1.0, 0.0, 1.0
+        self.learn()
+        agreement = torch.stack([self._mean(scores.argmax(0) == 0) for scores in self.scores])
+        self.first_shares = (20 * agreement).softmax(0)
+        total, deviation = SETTINGS.total_weight
+        priors = [(total * (float(share) + 1 / len(sources)) / 2, deviation) for share in self.first_shares]
+        means, deviations = torch.tensor([*priors, *junk.priors]).T
+        self.weighing = Weighing(candidates, means, deviations, means < 0, SETTINGS.class_bias)
+
+    def learn(self) -> None:
+        """Let the sources learn from the posterior."""
+        self.scores = torch.stack(
+            [_unit(source.scores(self.candidates, self.posterior[:-1])) for source in self.sources]
+        )
+
+    def guess(self) -> None:
+        """Count the noise on the surer half of each class. Started from the labels, EM would take noise for doubt."""
+        evidence = SETTINGS.first_weight * torch.tensordot(self.first_shares, self.scores, 1)
+        lead, best = _lead(evidence)
+        guessed = self.candidates.classes.gather(0, best[None])[0]
+        order, sizes = lead.argsort(stable=True), guessed.bincount(minlength=self.labels.classes)
+        places = order[guessed[order].argsort(stable=True)].argsort() - (sizes.cumsum(0) - sizes)[guessed]
+        sure = torch.zeros_like(evidence).scatter_(0, best[None], (places >= sizes[guessed] // 2).float()[None])
+        highest = min(self._disagreement(evidence, SETTINGS.anchors / part, luck=1) for part in (1, 2, 4))
+        for _ in range(5):
+            likelihoods = self.noise.likelihoods(sure, (0, highest))
+        joint = evidence + self.candidates.stands_for.log() + likelihoods.log()
+        self._believe(F.pad(joint.softmax(0), (0, 0, 0, 1)))
+
+    def fit(self, steps: int) -> None:
+        """Fit the weights and the noise model to the labels."""
+        signs = self.junk.signs(self.posterior[-1], self.explained)
+        sizes = self.candidates.totals(self.posterior[:-1] * self.labels.weights) + 0.1
+        prior = SETTINGS.prior_share * (sizes / sizes.mean()).log()
+        bounds = self._bounds(self.weighing.evidence(self.scores, signs)[:-1])
+        for _ in range(steps):
+            self.evidence = self.weighing.evidence(self.scores, signs)
+            bias = self.candidates.of(prior + self.weighing.bias) + self.candidates.stands_for.log()
+            self.bias = F.pad(bias, (0, 0, 0, 1))
+            self.likelihoods = torch.cat(
+                [self.noise.likelihoods(self.posterior[:-1], bounds), self.junk.likelihood[None]]
+            )
+            chances = (self.evidence + self.bias).softmax(0)
+            joint = chances * self.likelihoods
+            self._believe(joint / joint.sum(0))
+            self.weighing.step(self.scores, signs, chances, self.posterior, self.counts)
+        self.explained = (self.chances() * self.likelihoods[:-1]).sum(0)
+        self.doubt = float(self._mean(1 - self.chances().amax(0)))
+
+    def chances(self) -> Tensor:
+        """Of each candidate before the label is seen, if the sample is no junk."""
+        return (self.evidence + self.bias)[:-1].softmax(0)
+
+    def sharpen(self) -> None:
+        """Call it after `fit`. Where errors are rare beside the doubt, only the clear ones show their kind."""
+        wrong = self.posterior[1:-1].sum(0) ** max(1, SETTINGS.noise_to_doubt * self.doubt / self.noise.rate)
+        self.pull = lookalike_pull(self.evidence[:-1], wrong * self.counts, self.candidates.stands_for)
+        self.sharpening = usual_sharpening(self.pull, self.labels.classes, self.noise.rate, self.doubt)
+        if len(rows := (self.labels.known >= 0).nonzero().squeeze(1)):
+            right = self.labels.known[rows] == self.labels.given[rows]
+
+            def likelihood(factor: float) -> float:
+                p_right = self._sharpened(factor, rows)[0].clamp(0.01, 0.99)
+                return float(p_right.where(right, 1 - p_right).log() @ self.labels.weights[rows])
+
+            self.sharpening = reviewed_sharpening(self.sharpening, likelihood)
+        junk = self.posterior[-1:]
+        self._believe(torch.cat([self._sharpened(self.sharpening, slice(None)) * (1 - junk), junk]))
+
+    def _sharpened(self, factor: float, rows: Tensor | slice) -> Tensor:
+        return (factor * self.evidence[:-1, rows] + self.bias[:-1, rows] + self.likelihoods[:-1, rows].log()).softmax(0)
+
+    def _bounds(self, evidence: Tensor) -> tuple[float, float]:
+        """On the rate of wrong labels, which a likelihood hardly tells from the errors of the evidence itself.
+
+        Where the evidence is surest, the labels that disagree with it are wrong.
+        """
+        lowest = self._disagreement(evidence, 1 - SETTINGS.doubt_reach * self.doubt, luck=-0.5)
+        wide, narrow = (self._disagreement(evidence, SETTINGS.anchors / n, luck=n**0.5) for n in (1, 4))
+        # Noise is level up to the very surest samples, while the errors of the evidence die away.
+        return lowest, SETTINGS.anchor_slack * wide * min(1, narrow / wide) ** 2
+
+    def _disagreement(self, evidence: Tensor, share: float, luck: float) -> float:
+        """Of the labels with the evidence, in its surest share of the samples, give or take `luck` deviations."""
+        lead, best = _lead(evidence)
+        rows = lead.topk(max(0, int(share * len(lead)))).indices
+        errors = float(self.counts[rows] @ (best[rows] != 0).float())
+        return (errors + luck * math.sqrt(errors + 1)) / (float(self.counts[rows].sum()) + 1)
+
+    def _believe(self, posterior: Tensor) -> None:
+        self.posterior = self.as_labelled.where(self.fixed, posterior)
+
+    def _mean(self, values: Tensor) -> Tensor:
+        return values.float() @ self.counts / self.counts.sum().clamp_min(1e-6)
+
+
+def _unit(scores: Tensor) -> Tensor:
+    """So that a typical sample's best candidate has 0, and the mean candidate −1."""
+    best = scores.amax(0).mean()
+    return (scores - best) / (best - scores.mean()).clamp_min(1e-3)
+
+
+def _lead(evidence: Tensor) -> tuple[Tensor, Tensor]:
+    """Of each sample's best candidate over the next, and the row of that candidate."""
+    best, rows = evidence.max(0)
+    return best - evidence.scatter(0, rows[None], -math.inf).amax(0), rows

@@ -1,0 +1,66 @@
+"""How labels go wrong: how often in each class, and to which other labels."""
+
+import torch
+from torch import Tensor
+
+from nlc.judging.candidates import Candidates
+from nlc.judging.settings import SETTINGS
+
+
+class NoiseModel:
+    """`P(label | true class)`, counted from a posterior. It holds only the confusions that occur.
+
+    A sample is left out of the counts that judge it, or each rare confusion would explain itself. An error goes to a
+    label that its class often gets, or to one that draws errors from all classes; the share of each kind is fitted.
+    """
+
+    def __init__(self, candidates: Candidates, weights: Tensor) -> None:
+        self.candidates, self.weights = candidates, weights
+        self.given, self.others = candidates.classes[0], candidates.classes[1:]
+        self.pairs = (self.others * candidates.count + self.given).unique(return_inverse=True)[1]
+        self.patterned = 0.5  # the share of the errors that follow their class's own pattern
+        self.rate = 0.0  # of wrong labels, among the samples that belong to a class
+
+    def likelihoods(self, posterior: Tensor, bounds: tuple[float, float] = (0, 1)) -> Tensor:
+        """The chance of each sample's label under each of its candidates, with `rate` held within the bounds."""
+        candidates, counts = self.candidates, posterior * self.weights
+        wrong = torch.cat([torch.zeros_like(counts[:1]), counts[1:]])
+        counted = float((wrong.sum() + 0.5) / (counts.sum() + 1))
+        self.rate = min(max(counted, bounds[0]), bounds[1])
+        errors = (candidates.of(candidates.totals(wrong)) - wrong).clamp_min_(0)
+        size = (candidates.of(candidates.totals(counts)) - counts).clamp_min_(0)
+        rates = (errors + SETTINGS.rate_prior) / (size + SETTINGS.rate_prior / counted)
+        rates = rates.mul_(self.rate / counted).clamp_(max=SETTINGS.most_noise)
+        return torch.cat([1 - rates[:1], rates[1:] * self._targets(counts[1:], errors[1:])])
+
+    def _targets(self, wrong: Tensor, errors: Tensor) -> Tensor:
+        """The chance that an error of each other candidate goes to the sample's label."""
+        own = wrong.sum(0)
+        drawn = self.given.bincount(own, self.candidates.count) + SETTINGS.target_prior
+        general = (drawn[self.given] - own) / (drawn.sum() - own - drawn.take(self.others))
+        alike = (self.pairs.flatten().bincount(wrong.flatten()).take(self.pairs) - wrong).clamp_min_(0)
+        particular = self.patterned * (alike + SETTINGS.pattern_prior * general) / (errors + SETTINGS.pattern_prior)
+        either = particular + (1 - self.patterned) * general
+        self.patterned = float(((wrong * particular / either).sum() + 1) / (own.sum() + 2))
+        return either
+
+
+def steadied(counts: Tensor) -> Tensor:
+    """Counts of (true, given) as a matrix, moved towards even noise as far as chance explains the difference.
+
+    This is the James–Stein estimator. A network that trained on its own confusions as noise would never unlearn them.
+    """
+    classes, sizes = len(counts), counts.sum(1, keepdim=True)
+    right = (counts.trace() / counts.sum()).clamp(max=1 - 1e-3)
+    even = torch.full_like(counts, (1 - float(right)) / (classes - 1)).fill_diagonal_(float(right))
+    departure = (counts + even).div_(sizes + 1).sub_(even)
+    chance = SETTINGS.count_doubt * (1 - even[0].square().sum())
+    pattern = (departure.square().sum(1, keepdim=True) * (sizes + 1)).mean()
+    return even.add_(departure, alpha=float((1 - chance / pattern.clamp_min(1e-12)).clamp(0, 1)))
+
+
+def sizes_behind(labelled: Tensor, rate: float) -> Tensor:
+    """The sizes of the true classes that give these counts of labels, if errors at this rate are spread evenly."""
+    stray = min(rate, 0.9 * (1 - 1 / len(labelled))) / (len(labelled) - 1)
+    sizes = (labelled - stray * labelled.sum()) / (1 - stray * len(labelled))
+    return sizes.maximum(SETTINGS.least_precision * labelled)

@@ -1,0 +1,85 @@
+"""Every constant of the judging and of `Relabel`, in one table."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Settings:
+    # The fit.
+    rounds: int = 4  # in each, the sources learn from the last posterior
+    steps: int = 12  # of EM in a round
+    candidates: int = 24  # the classes that are considered for a sample
+    drawn_candidates: int = 4  # of those, if there are more classes
+    fewest_witnesses: int = 5  # the labels of a class with fewer are taken as they are
+    first_weight: float = 8.0  # of the evidence in the first guess; a typical sample's lead has the size 1
+    anchors: float = 0.35  # the surest share of the samples, whose labels bound the rate of errors
+    anchor_slack: float = 2.0  # the rate of all samples may be this many times theirs
+    doubt_reach: float = 6.0  # the evidence errs only within this many times its share of errors, from the least sure
+
+    # The sources of evidence.
+    folds: tuple[int, int] = (10, 30)  # in a large set, and in a small one
+    centre_ridge: float = 2.0  # in units of a column's variance
+    neighbours: int = 30
+    neighbour_width: int = 96  # wider vectors are searched in this many principal directions
+    kernel_budget: float = 6e9  # samples × landmarks²
+    fewest_landmarks: int = 256
+    kernel_trial: int = 600  # samples on which the kernel's width and ridge are chosen
+    kernel_widths: tuple[float, ...] = (1.0, 4.0, 16.0, 64.0)  # as the exponent at the median distance
+    kernel_ridges: tuple[float, ...] = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+    kernel_relief: float = 0.5  # corrected labels need only this share of the ridge that the given ones need
+    perceptrons: int = 3
+    perceptron_width: int = 256
+    perceptron_samples: int = 4000  # from this many on, they are asked too
+    perceptron_epochs: float = 1.0  # in each round
+    perceptron_steps: tuple[int, int] = (40, 400)  # but no fewer and no more than these
+    table_width: int = 64  # up to this many columns, trees are asked too
+    trees: int = 16  # in each fold
+
+    # The priors of the weights on the evidence, as (mean, deviation).
+    total_weight: tuple[float, float] = (6.0, 5.0)
+    class_bias: float = 1.0  # a deviation
+    prior_share: float = 0.5  # of the log of a class's size, as the centre of its bias
+    junk_offset: tuple[float, float] = (-7.0, 1.5)
+    junk_oddness: tuple[float, float] = (2.0, 0.7)
+    junk_signs: tuple[float, float] = (0.0, 1.0)
+    oddness: tuple[float, float] = (3.0, 9.0)  # in deviations: less means nothing, and more adds nothing
+    stray: float = 7.0  # a sample this odd is listed even if its label agrees with the evidence
+
+    # The priors of the noise model, in wrong labels.
+    rate_prior: float = 3.0  # pulls a class's rate of errors to that of all classes
+    pattern_prior: float = 3.0  # pulls the labels of a class's errors to those of all errors
+    target_prior: float = 5.0  # spreads all errors over the labels
+    most_noise: float = 0.85  # of a class's labels
+
+    # Errors that follow the looks.
+    most_sharpening: float = 3.3
+    lookalike: tuple[float, float] = (0.08, 0.2)  # errors' pull to the next likeliest class: by chance, and by people
+    lookalike_prior: float = 0.4  # how human errors are taken to be, where too few classes cannot show it
+    noise_to_doubt: float = 0.5  # from this ratio on, the sharpening is whole
+    most_doubt: float = 0.15  # evidence that misjudges more of the samples is sharpened less
+    sharpening_doubt: float = 0.4  # the deviation of its logarithm before any review
+
+    # Two names for one class.
+    inseparable: float = 0.66  # no source may reach this AUC between them, even with luck
+    own_ground: float = 3.3  # deviations by which a name may lead where the evidence favours it most
+    recognised: float = 0.7  # the AUC of the two together against the rest
+
+    # The classifier.
+    accuracy_for_balance: float = 0.005  # given up on the common classes, to serve the rare ones
+    balance: float = 0.75  # a sample is drawn as often as the size of its label to minus this power
+    least_precision: float = 0.3  # the size of a class is at least this share of that of its label
+    vector_batch: tuple[int, int] = (32, 512)  # an epoch has as many steps as the first number, if these sizes allow
+    epochs: tuple[int, int] = (10, 30)  # with features at hand, and from scratch
+    least_noise: float = 0.01  # in the validation loss, so that no one label decides it
+
+    # The network as its own evidence.
+    trust: tuple[float, float] = (0.2, 0.65)  # from scratch, a disagreement may be a hard sample yet to be learned
+    tempering: tuple[float, float] = (0.2, 0.4)  # the part of the fit over which the trust falls from 1
+    warm_up_epochs: int = 2
+    count_doubt: float = 3.0  # counts from inferred classes vary this many times as much as those from known ones
+    memorising: float = 0.3  # the share of harsh images, for each epoch over the root of the samples in a class
+    harsh_ramp_epochs: int = 4
+    sketch: int = 128  # random directions of its features, on which the labels are judged at the end
+
+
+SETTINGS = Settings()

@@ -1,0 +1,42 @@
+"""The chance of each true class before the label is seen: a softmax of weighted evidence."""
+
+import torch
+from torch import Tensor
+
+from nlc.judging.candidates import Candidates
+
+
+class Weighing:
+    """Weights on the sources (S, K, N) and on the signs of junk (J, N), and a bias for each class.
+
+    All evidence is held out, so the weights that make the labels likeliest favour no source for having memorised.
+    Tables have one more row here, the last, for "fits no class".
+    """
+
+    def __init__(self, candidates: Candidates, means: Tensor, deviations: Tensor, free: Tensor, bias: float) -> None:
+        """The weights have normal priors, and are not negative unless `free`. `bias` is the deviation of a bias."""
+        self.candidates, self.means, self.precisions, self.free = candidates, means, deviations**-2, free
+        self.weights, self.bias, self.bias_precision = means.clone(), torch.zeros(candidates.count), bias**-2
+
+    def evidence(self, scores: Tensor, signs: Tensor) -> Tensor:
+        """The weighted sum, without the biases."""
+        on_scores, on_signs = self.weights.split([len(scores), len(signs)])
+        return torch.cat([torch.tensordot(on_scores, scores, 1), (on_signs @ signs)[None]])
+
+    def step(self, scores: Tensor, signs: Tensor, chances: Tensor, posterior: Tensor, counts: Tensor) -> None:
+        """One step of Newton's method, which moves `chances` towards the posterior. A sample counts `counts` times."""
+        gap, mass = (posterior - chances) * counts, chances * counts
+        flat = scores.flatten(1)
+        gradient = torch.cat([flat @ gap[:-1].flatten(), signs @ gap[-1]]) - self.precisions * (
+            self.weights - self.means
+        )
+        expected = torch.cat([(scores * chances[:-1]).sum(1), signs * chances[-1]])
+        squares = torch.block_diag((flat * mass[:-1].flatten()) @ flat.T, (signs * mass[-1]) @ signs.T)
+        curvature = squares - (expected * counts) @ expected.T + self.precisions.diag()
+        moving = self.free | (self.weights > 0) | (gradient > 0)
+        step = torch.linalg.solve(curvature[moving][:, moving].double(), gradient[moving].double()).float()
+        self.weights[moving] += step / step.abs().max().clamp_min(1)
+        self.weights = self.weights.where(self.free, self.weights.clamp_min(0))
+        pull = self.candidates.totals(gap[:-1]) - self.bias_precision * self.bias
+        stiffness = self.candidates.totals(mass[:-1] * (1 - chances[:-1])) + self.bias_precision
+        self.bias += (pull / stiffness / 2).clamp(-1, 1)  # half, since all classes move at once
