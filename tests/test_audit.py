@@ -56,7 +56,7 @@ def test_from_a_folder_to_a_review_and_to_predictions(capsys):
     with pytest.warns(UserWarning, match="broken.jpg"):
         cli("audit", "set", "--out=run", *FLAGS)
     flagged = summary("run")["labels/flagged"]
-    assert 13 <= flagged <= 15
+    assert flagged == 15
     assert f"{flagged} of 105 labels" in capsys.readouterr().out
     assert {path: path.read_bytes() for path in Path("set").rglob("*.*")} == before
     assert all("wrong" in row["id"] for row in rows("run/labels.csv")[:15])
@@ -65,6 +65,7 @@ def test_from_a_folder_to_a_review_and_to_predictions(capsys):
     assert (copy["id"], copy["other_id"], copy["distance"]) == ("train/plain/0.png", "test/plain/copy.png", "0.0")
     assert [row["id"] for row in rows("run/skipped.csv")] == ["train/plain/broken.jpg"]
     assert summary("run")["test/acc"] == pytest.approx(31 / 32)
+    assert summary("run")["audit/strays"] <= 2  # the images of one class are all static
     assert "another run" in refusal("audit", "set", "--out=run", *FLAGS)
 
     Path("set/train/plain/broken.jpg").unlink()

@@ -37,8 +37,8 @@ class Judgement:
 
     def strays(self, verdict: Verdict) -> Tensor:
         """The open rows that fit no class, or lie very far from all others: the likeliest junk first."""
-        count = len(verdict.ids)
-        rows = (((verdict.suggested == DROP) | self.junk.odd[:count]) & ~self.labels.reviewed[:count]).nonzero()[:, 0]
+        odd, reviewed = self.junk.odd[verdict.ids], self.labels.reviewed[verdict.ids]
+        rows = (((verdict.suggested == DROP) | (odd & ~verdict.flagged)) & ~reviewed).nonzero().squeeze(1)
         return rows[verdict.p_junk[rows].argsort(descending=True, stable=True)]
 
     def merges(self) -> list[tuple[int, int]]:

@@ -20,7 +20,7 @@ class Junk:
         oddness = torch.zeros(len(labels)) if oddness is None else oddness
         distance = around[0].distance.clamp_min(1e-6) if around else torch.ones(len(labels))
         self.distance = distance / distance.median()  # from the neighbours
-        oddness = oddness.maximum(deviations(distance.log()))
+        oddness = torch.maximum(*(self._beyond_class(kind, labels) for kind in (oddness, deviations(distance.log()))))
         self.oddness = oddness.clamp(*SETTINGS.oddness) - SETTINGS.oddness[0]
         self.odd = oddness > SETTINGS.stray
         # Between two classes, labels are as mixed as those of junk. It takes more classes to tell the two apart.
@@ -36,3 +36,10 @@ class Junk:
             signs.append((surprise - surprise.median()) / (surprise.std() + 1e-6))
             signs += [4 * source.mean(chances) for source in self.around]
         return torch.stack(signs)
+
+    def _beyond_class(self, oddness: Tensor, labels: Labels) -> Tensor:
+        """What most samples of a label share is no oddity in them or their neighbours, but that class's look."""
+        order, sizes = oddness.argsort(stable=True), labels.current.bincount(minlength=labels.classes)
+        order = order[labels.current[order].argsort(stable=True)]
+        medians = oddness[order[(sizes.cumsum(0) - sizes // 2 - 1)[labels.current]]].clamp_min(0)
+        return oddness - (medians.maximum(self.around[0].mean(medians)) if self.around else medians)

@@ -100,7 +100,7 @@ class Mixture:
             right = self.labels.known[rows] == self.labels.given[rows]
 
             def likelihood(factor: float) -> float:
-                p_right = self._sharpened(factor, rows)[0].clamp(0.01, 0.99)
+                p_right = self._sharpened(factor, rows)[0].clamp(SETTINGS.slips, 1 - SETTINGS.slips)
                 return float(p_right.where(right, 1 - p_right).log() @ self.labels.weights[rows])
 
             self.sharpening = reviewed_sharpening(self.sharpening, likelihood)

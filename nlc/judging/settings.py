@@ -57,6 +57,7 @@ class Settings:
     lookalike_prior: float = 0.4  # how human errors are taken to be, where too few classes cannot show it
     noise_to_doubt: float = 0.5  # from this ratio on, the sharpening is whole
     most_doubt: float = 0.15  # evidence that misjudges more of the samples is sharpened less
+    slips: float = 0.05  # the share of a review's decisions that may be mistaken
     sharpening_doubt: float = 0.4  # the deviation of its logarithm before any review
 
     # Two names for one class.

@@ -199,7 +199,7 @@ class Method(internals.Module, ABC):
     @property
     def info(self) -> Info:
         require(self._info, "the model is untrained: fit it first, or give a ckpt_path")
-        assert self._info
+        assert self._info is not None
         return self._info
 
     @property
