@@ -1,5 +1,7 @@
 """`nlc review`: who may ask for what, and what becomes of the run folder."""
 
+import argparse
+import inspect
 import json
 import re
 import shlex
@@ -17,6 +19,7 @@ import numpy as np
 import pytest
 
 import nlc
+from nlc.cli.audit import add_options
 from nlc.serving.desk import Desk
 from nlc.serving.server import application, listen
 from tests.helpers import REPOSITORY, blobs, cli, refusal, rows
@@ -176,3 +179,30 @@ def test_the_command_serves_a_fit_until_it_is_stopped_and_prints_the_next():
     cli(*shlex.split(last)[1:], "--out=next")
     del before[name]
     assert {row["id"]: row["given"] for row in rows("next/labels.csv")} == before
+
+
+@pytest.mark.parametrize("cls", [nlc.Images, nlc.Table])
+def test_the_audit_command_has_each_option_that_the_page_may_write(cls):
+    add_options(parser := argparse.ArgumentParser())
+    own = inspect.signature(cls).parameters.keys() - {"frame", "kwargs"}
+    assert own <= vars(parser.parse_args(["path"])).keys()
+
+
+def test_each_finding_of_an_audit_reaches_the_page():
+    arrays = blobs(900, shape=(32,), spread=0.7)
+    x, y, rng = arrays["x_train"], arrays["y_train"], np.random.default_rng(1)
+    y[2::6] = 3  # half of a class under another name
+    x[0:18:3], y[0:18:3] = x[0] + 0.01 * rng.normal(size=(6, 32)), 1  # a mislabelled clip
+    x[100] = 8 * rng.normal(size=32)
+    arrays["x_test"][1], arrays["y_test"][3] = x[301], 1
+    np.savez("set.npz", **arrays)
+    nlc.audit("set.npz", out="run")
+    client = client_of("run")
+    content = content_of(client)
+    ids = {
+        each["name"]: [{content["samples"][n][0] for n in item} for item in each["items"]] for each in content["lists"]
+    }
+    assert set(map(str, range(0, 18, 3))) in ids["groups"]
+    assert {"301", "test:1"} in ids["duplicates"]
+    assert ({"100"} in ids["strays"], {"test:3"} in ids["tests"]) == (True, True)
+    assert re.search("“[23]” and “[23]” seem to be one class", client.get("/token/").text)
