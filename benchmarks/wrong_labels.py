@@ -1,71 +1,71 @@
-"""Mistakes in finding wrong labels, and the time it takes: `nlc.audit` beside cleanlab (`pip install cleanlab`).
+"""Mistakes in finding wrong labels, and the CPU time it takes: `nlc.find_wrong_labels` beside cleanlab.
 
-A mistake is a wrong label that is missed, or a right one that is flagged. cleanlab gets the best of its filters and of
-the strengths of its logistic regression, chosen by the true labels, and is timed for that one choice.
+A mistake is a wrong label that is missed, or a right one that is flagged.
 """
 
 import argparse
+import csv
 import time
 from pathlib import Path
 
 import numpy as np
-from cleanlab.filter import find_label_issues
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_predict
-from sklearn.preprocessing import scale
+from peer import best_of_cleanlab
+from sklearn.metrics import average_precision_score
 
 import nlc
+from nlc.auditing.run import BACKBONE
 
-FILTERS = ("prune_by_noise_rate", "prune_by_class", "both", "confident_learning", "predicted_neq_given")
-
-
-def best_of_cleanlab(x: np.ndarray, given: np.ndarray, wrong: np.ndarray, strength: float) -> tuple[int, float]:
-    started = time.perf_counter()
-    p = cross_val_predict(LogisticRegression(C=strength), scale(x), given, cv=5, method="predict_proba")
-    fitting, results = time.perf_counter() - started, []
-    for name in FILTERS:
-        started = time.perf_counter()
-        flagged = find_label_issues(given, p, filter_by=name, n_jobs=1)
-        results.append((int((flagged != wrong).sum()), fitting + time.perf_counter() - started))
-    return min(results)
+COLUMNS = "Set", "Wrong", "cleanlab", "Ours", "AP", "Σ p_wrong / wrong", "cleanlab, s", "Ours, s"
 
 
-def calibration_error(chance: np.ndarray, wrong: np.ndarray) -> float:
-    """The expected calibration error over ten equal bins."""
-    return float(np.abs(np.bincount((chance * 10).astype(int).clip(max=9), chance - wrong)).sum() / len(wrong))
+def read(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The features, the given labels and the true ones. A sample that fits no class has an empty one."""
+    if not path.is_dir():
+        arrays = np.load(path)
+        return arrays["x_train"], arrays["y_train"], arrays["y_train_true"]
+    data = nlc.Images(path / "labels.csv", encoder=BACKBONE)
+    with (path / "truth.csv").open(encoding="utf-8") as file:
+        truth = {row["id"]: row["true"] for row in csv.DictReader(file)}
+    true = np.array([truth[name] for name in data.train.names])
+    return data.train.x.array.numpy(), np.array(data.classes)[data.given.numpy()], true
+
+
+def review(x: np.ndarray, given: np.ndarray, true: np.ndarray, rounds: int, size: int) -> str:
+    """The wrong labels that a reader meets who works down one list, and one who updates it after each round."""
+    wrong, decided = given != true, {}
+    first = found = nlc.find_wrong_labels(x, given)
+    for _ in range(rounds):
+        rows = [row for row in np.argsort(-found.p_wrong, kind="stable").tolist() if row not in decided][:size]
+        decided |= {row: None if true[row] == "" else true[row] for row in rows}
+        found = nlc.find_wrong_labels(x, given, reviewed=decided)
+    once, updated = wrong[np.argsort(-first.p_wrong, kind="stable")[: len(decided)]].sum(), wrong[list(decided)].sum()
+    left = f"{wrong.sum() - updated} are left, and {found.p_wrong.sum():.0f} expected"
+    return f"{len(decided)} reviews find {once} from one list and {updated} with updates; {left}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", type=Path, nargs="+", help=".npz files of x_train, y_train and perhaps y_train_true")
-    parser.add_argument("--noises", nargs="+", default=[None], help="to plant, such as symmetric")
-    parser.add_argument("--rate", type=float)
-    parser.add_argument("--classes", type=int, nargs="+")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of our training")
-    parser.add_argument("--strengths", type=float, nargs="+", default=[0.001, 0.01, 1.0])
+    about = ".npz files of x_train, y_train and y_train_true, or folders with labels.csv and truth.csv (id, true)"
+    parser.add_argument("sets", type=Path, nargs="+", help=about)
+    parser.add_argument("--first", type=int, help="take only so many samples")
+    parser.add_argument("--strengths", type=float, nargs="+", default=[0.001, 0.01], help="for cleanlab")
+    parser.add_argument("--reviews", type=int, nargs=2, metavar=("ROUNDS", "SIZE"), help="also act as a reviewer")
     args = parser.parse_args()
-    print(
-        "| Set | Noise | Wrong | cleanlab's mistakes | Ours | Fewer | Σ p_wrong / wrong | ECE | cleanlab, s | Ours, s |"
-    )
-    print("|" + " --- |" * 10)
-    for file, noise in ((file, noise) for file in args.files for noise in args.noises):
-        arrays = {key: value for key, value in np.load(file).items() if "test" not in key}
-        ours = []
-        for seed in args.seeds:
-            started = time.perf_counter()
-            result = nlc.audit(arrays, seed=seed, noise=noise, noise_rate=args.rate, classes=args.classes)
-            seconds, data, verdict = time.perf_counter() - started, result.data, result.method.verdict
-            wrong, chance = (data.given != data.truth.labels).numpy(), verdict.p_wrong.numpy()
-            mistakes = (verdict.flagged.numpy() != wrong).sum()
-            ours.append((mistakes, chance.sum() / wrong.sum(), calibration_error(chance, wrong), seconds))
-        x, given = data.train.x.array.float().cpu().numpy(), data.given.numpy()
-        theirs, their_seconds = min(best_of_cleanlab(x, given, wrong, strength) for strength in args.strengths)
-        mistakes, total, error, seconds = np.mean(ours, axis=0)
+    print(f"| {' | '.join(COLUMNS)} |\n" + "| --- " * len(COLUMNS) + "|")
+    for path in args.sets:
+        x, given, true = (column[: args.first] for column in read(path))
+        started, wrong = time.process_time(), given != true
+        found = nlc.find_wrong_labels(x, given)
+        seconds = time.process_time() - started
+        theirs, their_seconds = best_of_cleanlab(x.astype(np.float32), given, wrong, args.strengths)
         print(
-            f"| {file.stem} | {noise or 'its own'} | {wrong.sum():,} | {theirs:,} | {mistakes:,.0f} "
-            f"| {1 - mistakes / theirs:.0%} | {total:.2f} | {error:.3f} | {their_seconds:.1f} | {seconds:.1f} |",
+            f"| {path.stem} | {wrong.sum():,} | {theirs:,} | {(found.flagged != wrong).sum():,} "
+            f"| {average_precision_score(wrong, found.p_wrong):.2f} | {found.p_wrong.sum() / wrong.sum():.2f} "
+            f"| {their_seconds:.1f} | {seconds:.1f} |",
             flush=True,
         )
+        if args.reviews:
+            print(review(x, given, true, *args.reviews), flush=True)
 
 
 if __name__ == "__main__":

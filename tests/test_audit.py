@@ -69,8 +69,8 @@ def test_from_a_folder_to_a_review_and_to_predictions(capsys):
     assert "another run" in refusal("audit", "set", "--out=run", *FLAGS)
 
     Path("set/train/plain/broken.jpg").unlink()
-    decisions = "train/plain/wrong0.png,plain,\ntest/plain/wrong.png,'=rows,\ntest/plain/copy.png,,yes\n"
-    Path("review.csv").write_text(f"id,label,drop\n{decisions}")
+    decisions = "train/plain/wrong0.png,columns é,\ntest/plain/wrong.png,'=rows,\ntest/plain/copy.png,,yes\n"
+    Path("review.csv").write_text(f"id,label,drop\n{decisions}", encoding="utf-8")
     again = nlc.audit("set", review="review.csv", **OPTIONS)
     assert {row["p_wrong"] for row in again.labels if row["id"] == "train/plain/wrong0.png"} == {0}
     assert (again.summary["audit/test_labels"], again.summary["test/acc"]) == (0, 1)

@@ -83,9 +83,14 @@ class Mixture:
             chances = (self.evidence + self.bias).softmax(0)
             joint = chances * self.likelihoods
             self._believe(joint / joint.sum(0))
-            self.weighing.step(self.scores, signs, chances, self.posterior, self.counts)
+            self.weighing.step(self.scores, signs, chances, self.posterior, self.counts * self._credible(chances))
         self.explained = (self.chances() * self.likelihoods[:-1]).sum(0)
         self.doubt = float(self._mean(1 - self.chances().amax(0)))
+
+    def _credible(self, chances: Tensor) -> Tensor:
+        """A decision that the evidence all but rules out may be a slip, and must not discredit the evidence."""
+        decided = (chances * self.as_labelled).sum(0)
+        return (decided / (decided + SETTINGS.slips / self.labels.classes)).where(self.labels.known >= 0, 1)
 
     def chances(self) -> Tensor:
         """Of each candidate before the label is seen, if the sample is no junk."""
