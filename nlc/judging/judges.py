@@ -105,6 +105,7 @@ def _concluded(mixture: Mixture, labels: Labels, names: Tensor, alike: Tensor) -
         **{f"weight_{source.name}": round(weight, 2) for source, weight in zip(mixture.sources, weights, strict=False)},
         "noise_rate": round(mixture.noise.rate, 4),
         "doubt": round(mixture.doubt, 4),
+        "in_doubt": int(((mixture.chances()[1:].amax(0) > 0.5) & (posterior[0] >= 0.5) & ~mixture.fixed).sum()),
         "lookalike_pull": round(mixture.pull, 3),
         "sharpening": round(mixture.sharpening, 2),
     }

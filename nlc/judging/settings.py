@@ -58,7 +58,7 @@ class Settings:
     noise_to_doubt: float = 0.5  # from this ratio on, the sharpening is whole
     most_doubt: float = 0.15  # evidence that misjudges more of the samples is sharpened less
     slips: float = 0.05  # the share of a review's decisions that may be mistaken
-    sharpening_doubt: float = 0.4  # the deviation of its logarithm before any review
+    sharpening_doubt: float = 0.3  # the deviation of its logarithm before any review
 
     # Two names for one class.
     inseparable: float = 0.66  # no source may reach this AUC between them, even with luck
