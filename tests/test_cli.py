@@ -162,6 +162,11 @@ def test_a_set_without_test_samples_still_gets_its_list(arrays):
     assert not {"test/acc", "labels/f1", "transition/rre"} & summary("run").keys()
 
 
+def test_running_out_of_memory_gets_a_message(monkeypatch):
+    monkeypatch.setattr(nlc.Forward, "final_logits", lambda self: torch.empty(2**60))
+    assert "out of memory" in refusal(*FIT, "--model.epochs=1", "--out=run")
+
+
 def test_print_config(capsys):
     with pytest.raises(SystemExit, match="0"):
         cli(*FIT, "--print_config")

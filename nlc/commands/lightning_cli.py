@@ -16,6 +16,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
+from lightning.pytorch.utilities.memory import is_oom_error
 
 from nlc.commands import recall
 from nlc.commands.helping import class_help
@@ -36,6 +37,10 @@ from nlc.training.stage_store import StageStore
 
 DEFAULT_METHOD = "Relabel"
 TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
+OUT_OF_MEMORY = (
+    "out of memory. A step needs less with a lower batch_size or image_size, and the passes over all samples take "
+    "about 8 bytes for each sample and class. A fit resumes from its last.ckpt"
+)
 BASES: dict[str, type] = {"model": Method, "data": LightningDataModule}
 
 
@@ -50,6 +55,10 @@ def run(command: str, args: list[str]) -> "Cli":
         return Cli(command, [*implied, *args], checkpoint, stored)
     except MisconfigurationException as error:
         raise InputError(str(error)) from error
+    except RuntimeError as error:
+        if not is_oom_error(error):
+            raise
+        raise InputError(OUT_OF_MEMORY) from error
     except SIGTERMException:  # Lightning would exit with 0, as if the run had finished
         sys.exit(128 + signal.SIGTERM)
 
