@@ -1,14 +1,22 @@
 """What `nlc.audit` returns."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from nlc.auditing.display import html
 from nlc.data import NoisyData
+from nlc.data.contents import Content
+from nlc.errors import require
+from nlc.exporting.run import Export, apply, reopened, review_of_run
+from nlc.extras import needed
 from nlc.methods import Relabel
 from nlc.outputs import Result
+from nlc.outputs.console import result_text
 from nlc.outputs.labels import LABEL_COLUMNS, label_rows
 
 Records = list[dict[str, Any]]
+LISTS = ("labels", "test_labels", "duplicates", "strays", "merges", "groups", "faults", "skipped")
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,8 @@ class Audit:
     method: Relabel
     data: NoisyData
     result: Result
+    folder: Path | None
+    contents: list[Content]  # of the samples when they were audited
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -49,8 +59,39 @@ class Audit:
         return self._records("groups")
 
     @property
+    def faults(self) -> Records:
+        return self._records("faults")
+
+    @property
     def skipped(self) -> Records:
         return [{"id": name, "cause": cause} for name, cause in self.data.skipped().items()]
+
+    def frame(self, name: str = "labels") -> Any:
+        """One of the lists as a pandas DataFrame."""
+        require(name in LISTS, f"an audit has the lists {', '.join(LISTS)}, not {name!r}")
+        headers = {"skipped": ["id", "cause"], **{finding.name: finding.header for finding in self.result.findings}}
+        return needed("pandas", "pandas").DataFrame(getattr(self, name), columns=headers.get(name))
+
+    def apply(
+        self,
+        dest: str | Path | None = None,
+        *,
+        above: float | None = None,
+        review: str | Path | None = None,
+        link: bool = False,
+    ) -> Export:
+        """The corrected data set, as from `nlc.export`. A DataFrame or arrays come back as new ones, without `dest`."""
+        review = review or review_of_run(self.folder, self.data.hparams.get("review"))
+        labels = [] if above is None else self.labels
+        return apply(
+            reopened(self.data), dest, review=review, above=above, link=link, labels=labels, then=self.contents
+        )
+
+    def __repr__(self) -> str:
+        return result_text(self.summary)
+
+    def _repr_html_(self) -> str:
+        return html(self.result, self.data)
 
     def _records(self, name: str) -> Records:
         records = [record for finding in self.result.findings if finding.name == name for record in finding.records()]

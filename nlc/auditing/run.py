@@ -10,9 +10,11 @@ from typing import Any
 from lightning import Trainer, seed_everything
 from lightning.pytorch.utilities.seed import isolate_rng
 
+from nlc.auditing.faults import faults
 from nlc.auditing.inspection import inspect
 from nlc.auditing.result import Audit
 from nlc.data import NoisyData, open_data
+from nlc.data.contents import contents_of
 from nlc.errors import require
 from nlc.methods import Relabel
 from nlc.outputs import write_results
@@ -50,11 +52,12 @@ def audit(
     data = open_data(samples, labels, **options | data_options)
     with quiet_lightning(), _seeded(seed):
         method = _fitted(data, out)
-    findings = inspect(method, data)
+    findings = (*inspect(method, data), *faults(data))
     result = replace(method.result, findings=findings).with_summary({f"audit/{f.name}": f.count for f in findings})
-    if out is not None:
-        write_results(Path(out).expanduser(), result, data)
-    return Audit(method, data, result)
+    folder, contents = None if out is None else Path(out).expanduser().absolute(), contents_of(data)
+    if folder:
+        write_results(folder, result, data, contents)
+    return Audit(method, data, result, folder, contents)
 
 
 def _fitted(data: NoisyData, out: str | Path | None) -> Relabel:

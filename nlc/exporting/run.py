@@ -66,14 +66,25 @@ def export(
         images: Where the images of its table are, if they have moved.
     """
     first = Run.finished(Path(run).expanduser().absolute(), Path(data).expanduser().absolute() if data else None)
-    own = first.folder / "review.csv"
-    review = review or (own if own.exists() else first.data_options.get("review"))
+    review = review or review_of_run(first.folder, first.data_options.get("review"))
     require(not images or first.data_name == "nlc.Images", f"{run} is not a run on image files, so it takes no images")
     source = first.data("call apply() on the audit's result", **WHOLE, **({"images": images} if images else {}))
     newest = first if above is None else first.newest()
     then = [Content(**row) for row in newest.table("contents")]
     labels = [] if above is None else newest.table("labels")
     return apply(source, dest, review=review, above=above, link=link, labels=labels, then=then)
+
+
+def reopened(data: NoisyData) -> NoisyData:
+    """The same data, to be read again as it is now."""
+    require(not (cause := why_no_export(data)), cause)
+    own = {"arrays": data.arrays} if isinstance(data, Arrays) else {}
+    return type(data)(**dict(data.hparams) | WHOLE | ({"frame": data.frame_given} if isinstance(data, Table) else own))
+
+
+def review_of_run(folder: Path | None, earlier: str | Path | None) -> str | Path | None:
+    """A run's own review.csv starts from the decisions that the run was given."""
+    return folder / "review.csv" if folder and (folder / "review.csv").exists() else earlier
 
 
 def apply(
