@@ -27,6 +27,7 @@ PAGES = [
 SHRUNKEN = {
     "fit": ["--trainer.max_epochs=3", "--model.backbone=cnn"],
     "audit": ["--backbone=timm/resnet18.a1_in1k", "--size=32"],
+    "export": ["--review=review.csv"],  # nobody has decided on the page
 }
 
 
