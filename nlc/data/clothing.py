@@ -42,7 +42,7 @@ class Clothing1M(NoisyData):
         require(self.root.is_dir(), f"{self.root}: no such folder. Clothing1M has no download: ask its authors for it")
         lists = self.root / "annotations" if (self.root / "annotations").is_dir() else self.root
         names = lists / "category_names_eng.txt"
-        classes = _lines(names) if names.exists() else CLASSES.split()
+        classes = lines_of(names) if names.exists() else CLASSES.split()
         train: Samples | None
         test: Samples | None
         if any(lists.glob("*_key_list.txt")):
@@ -64,7 +64,7 @@ class Clothing1M(NoisyData):
         with reading(path, "lines of a key and a label"), path.open(encoding="utf-8-sig") as file:
             pairs = (line.rsplit(maxsplit=1) for line in file if line.strip())
             label_of = {key.removeprefix("images/"): int(label) for key, label in pairs}
-        keys = _lines(lists / f"{kind}_{split}_key_list.txt")
+        keys = lines_of(lists / f"{kind}_{split}_key_list.txt")
         require(keys, f"{lists / f'{kind}_{split}_key_list.txt'} is empty")
         files = [key.removeprefix("images/") for key in keys]
         try:
@@ -92,6 +92,6 @@ class Clothing1M(NoisyData):
         return Files(folder, names, [3, self.size or SIDE, self.size or SIDE], whole=self.whole)
 
 
-def _lines(path: Path) -> list[str]:
+def lines_of(path: Path) -> list[str]:
     with reading(path, "a text file"), path.open(encoding="utf-8-sig") as file:
         return [stripped for line in file if (stripped := line.strip())]
