@@ -29,10 +29,19 @@ def test_with_its_own_estimate_a_method_beats_the_baseline(cls):
         assert on_digits(cls)[metric] > on_digits(nlc.Baseline)[metric] + 0.02
 
 
+WRONG = [[0.55, 0.35, 0.1], [0.1, 0.55, 0.35], [0.35, 0.1, 0.55]]
+
+
+def test_alpha_says_how_far_the_matrix_moves():
+    runs = (fit(cls(transition=WRONG, epochs=2), pair_noise()) for cls in (nlc.TRevision, nlc.TRevisionAlpha))
+    free, held = ((run.transition - torch.tensor(WRONG)).norm() for run in runs)
+    assert float(held / free) == pytest.approx(0.01, rel=0.2)
+
+
 @pytest.mark.parametrize("cls", REVISIONS)
 def test_revision_repairs_a_wrong_matrix(cls):
-    wrong = [[0.55, 0.35, 0.1], [0.1, 0.55, 0.35], [0.35, 0.1, 0.55]]
-    method = fit(cls(transition=wrong, lr=0.1, revise_epochs=15), pair_noise())
+    options = {"alpha": 1.0} if cls is nlc.TRevisionAlpha else {}
+    method = fit(cls(transition=WRONG, lr=0.1, revise_epochs=15, **options), pair_noise())
     assert method.progress.history[0]["transition/rre"] > 0.2
     assert method.summary["transition/rre"] < (0.075 if cls is nlc.TRevisionSoftmax else 0.025)
     assert method.transition.min() >= 0

@@ -91,13 +91,16 @@ class TRevisionAlpha(TRevision):
     """T-Revision with `T = relu(T̂ + α ΔT)`.
 
     Args:
-        alpha: Scales ΔT.
+        alpha: Scales ΔT. At the report's 0.01 the matrix stays close to the estimate, and at 1 this is `TRevision`.
+        matrix_lr: The rate of ΔT, by default that of `TRevision`. Null is 0.1, which makes up for an α of 0.01.
     """
 
     default_matrix_lr = 0.1
 
-    def __init__(self, alpha: float = 0.01, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(
+        self, alpha: float = 0.01, matrix_lr: float | None = TRevision.default_matrix_lr, **kwargs: Any
+    ) -> None:
+        super().__init__(matrix_lr=matrix_lr, **kwargs)
         self.require_positive(alpha=alpha)
         self.alpha = alpha
 
