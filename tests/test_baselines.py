@@ -3,12 +3,15 @@
 import functools
 import math
 
+import numpy as np
 import pytest
 import torch
+from sklearn.neighbors import KNeighborsClassifier
 from torch.distributions import Categorical, kl_divergence
 
 import nlc
 from nlc import losses
+from nlc.methods.ssr import support
 from nlc.protocol import Batch
 from nlc.training.optimizers import make_optimizer, set_rate
 from tests.contract.common import images, vectors
@@ -57,11 +60,64 @@ def test_sparse_noise():
 
 def test_jocor_keeps_the_smallest_joint_losses():
     method = fit(nlc.JoCoR(epochs=2, noise_rate=0.25, agreement=0.8), vectors())
-    method.stage_point, x, y = 1.0, torch.randn(8, 8), torch.arange(8) % 3
+    method.fit_state.point, x, y = 1.0, torch.randn(8, 8), torch.arange(8) % 3
     first, second = (Categorical(logits=network(x)) for network in (method.network, method.peer))
     both_ways = kl_divergence(first, second) + kl_divergence(second, first)
     joint = 0.2 * -(first.log_prob(y) + second.log_prob(y)) + 0.8 * both_ways
     torch.testing.assert_close(method.loss(Batch(x, y, y)), joint.sort().values[:6].mean())
+
+
+def test_ills_loss_is_that_of_its_formula():
+    method = fit(nlc.ILL(epochs=1, scale=2.0), vectors())
+    x, y = torch.randn(12, 8), torch.arange(6) % 3
+    weak, strong = method(x).softmax(1).split(6)
+    noise = method.noise / method.noise.norm(dim=0)
+    noise = (2 * noise / noise.norm(dim=1, keepdim=True)).exp()
+    slow = 0.1 * kl_divergence(Categorical(torch.ones(3)), Categorical(weak.mean(0)))
+    for p, q, label in zip(weak, strong, y, strict=True):
+        column = noise[:, label] / noise.sum(1)
+        expectation = Categorical(p * column).probs @ Categorical(q * column).logits
+        slow -= (Categorical(p @ (noise / noise.sum(0))).logits[label] + expectation + p @ q.log()) / 6
+    torch.testing.assert_close(method.loss(Batch(x, y, y)), slow)
+
+
+def test_ssrs_votes_are_those_of_scikit_learn_over_the_class_sizes():
+    features = torch.from_numpy(blobs(90)["x_train"])
+    labels = (torch.arange(90) % 5).clamp_max(2)
+    shares = KNeighborsClassifier(7, metric="cosine").fit(features, labels).predict_proba(features) / [18, 18, 54]
+    expected = shares[range(90), labels] / shares.max(1)
+    assert support(features, labels, 3, 7).tolist() == pytest.approx(expected)
+
+
+def test_disc_sorts_samples_by_their_own_thresholds():
+    method = fit(nlc.DISC(epochs=2, momentum=0.75), data := vectors())
+    ids = (data.given == 0).nonzero()[:4, 0]
+    likely, doubtful, other = [0.6, 0.3, 0.1], [0.2, 0.5, 0.3], [0.0, 0.1, 0.9]
+    method.samples["seen"][ids] = torch.tensor([[likely] * 2, [likely, doubtful], [other] * 2, [doubtful] * 2])
+    method.samples["thresholds"][ids] = 0.3
+    method.end_epoch()
+    assert method.samples["passed"][ids].tolist() == [2, 1, 0, 0]
+    assert method.samples["labels"][ids].tolist() == [0, 0, 2, -1]
+    assert method.samples["thresholds"][ids[1]].tolist() == pytest.approx([0.375, 0.35])
+
+
+@pytest.mark.parametrize(("point", "guessed"), [(0.5, []), (0.7, [2])])
+def test_promix_adds_sure_labels_and_late_in_the_fit_agreed_guesses(point, guessed):
+    method = fit(nlc.ProMix(epochs=2, threshold=0.9), vectors())
+    method.fit_state.point, ids = point, torch.arange(5)
+    method.samples["small loss"][ids] = torch.tensor([1, 0, 0, 0, 0])[:, None]
+    unsure, (first, second, third) = torch.full((3,), 1 / 3), 0.02 + 0.94 * torch.eye(3)
+    rows = [(unsure, unsure), (first, unsure), (second, second), (second, third), (unsure, first)]
+    found = method.reliable(0, Batch(None, 0 * ids, ids), torch.stack([torch.stack(row) for row in rows]))
+    assert [ids[mask].tolist() for mask in found] == [[0, 1], guessed]
+
+
+def test_an_fmix_mask_is_a_few_blobs_of_any_size():
+    random = np.random.default_rng(0)
+    masks = torch.stack([losses.fmix_mask((32, 27), random) for _ in range(50)])
+    assert masks.shape == (50, 32, 27)
+    assert masks.mean((1, 2)).min() < 0.1 < 0.9 < masks.mean((1, 2)).max()
+    assert masks.diff().abs().mean() < 0.08  # independent pixels would have 1/3
 
 
 def test_volminnet_learns_the_matrix():
@@ -75,13 +131,25 @@ def memorisable(cls, **options):
     return fit(cls(epochs=20, batch_size=32, **options), data)
 
 
-@pytest.mark.parametrize("cls", [nlc.GCE, nlc.SCE, nlc.ELR, nlc.SOP, nlc.VolMinNet, nlc.JoCoR, nlc.DivideMix])
-def test_a_method_beats_the_baseline_under_planted_noise(cls):
-    assert memorisable(cls).summary["test/acc_last"] > memorisable(nlc.Baseline).summary["test/acc_last"] + 0.02
+@pytest.mark.parametrize(
+    "name", ["GCE", "SCE", "ELR", "SOP", "VolMinNet", "JoCoR", "DivideMix", "ProMix", "DISC", "SSR", "ILL"]
+)
+def test_a_method_beats_the_baseline_under_planted_noise(name):
+    assert (
+        memorisable(getattr(nlc, name)).summary["test/acc_last"]
+        > memorisable(nlc.Baseline).summary["test/acc_last"] + 0.02
+    )
 
 
 @pytest.mark.parametrize(
-    ("cls", "doubt"), [(nlc.SOP, lambda s: s["u"][:, 0].abs()), (nlc.DivideMix, lambda s: 1 - s["clean"].mean(1))]
+    ("cls", "doubt"),
+    [
+        (nlc.SOP, lambda s: s["u"][:, 0].abs()),
+        (nlc.DivideMix, lambda s: 1 - s["clean"].mean(1)),
+        (nlc.ProMix, lambda s: 1 - s["small loss"].float().mean(1)),
+        (nlc.DISC, lambda s: 1 - s["passed"] / 2),
+        (nlc.SSR, lambda s: 1.0 - ((s["labels"] == memorisable(nlc.SSR).data.given) * s["selected"])),
+    ],
 )
 def test_the_per_sample_state_marks_the_wrong_labels(cls, doubt):
     method = memorisable(cls)

@@ -46,7 +46,7 @@ def test_generalization(labels):
     groups = [(unit[labels == label], unit[labels != label]) for label in labels.unique()]
     spreads = [(own - own.mean(0)).square().sum(1).mean() for own, _ in groups if len(own) > 1]
     margins = [(own.mean(0) - rest.mean(0)).square().sum() for own, rest in groups]
-    slow = torch.stack(spreads).mean() / (torch.stack(margins).mean() + 1e-6)
+    slow = (torch.stack(spreads).mean() / (torch.stack(margins).mean() + 1e-6) / 8).sqrt()
     assert_same(losses.generalization_loss(features, labels, 4), slow, features)
 
 

@@ -1,6 +1,6 @@
 """Per-sample scores, and how they split a data set. A higher score is always more suspect."""
 
-from nlc.filters.base import CLEAN, COMPLEX, NOISY, Filter, split_by_score
+from nlc.filters.base import CLEAN, COMPLEX, NOISY, Filter, rank_in_class, split_by_score
 from nlc.filters.gradients import GradientNorm, GradientScore
 from nlc.filters.mixtures import BetaMixture, GaussianMixture
 
@@ -21,5 +21,6 @@ __all__ = [
     "GaussianMixture",
     "GradientNorm",
     "GradientScore",
+    "rank_in_class",
     "split_by_score",
 ]

@@ -29,17 +29,22 @@ def min_max(values: Tensor) -> Tensor:
     return (values - values.min()) / (values.max() - values.min()).clamp_min(1e-12)
 
 
-def split_by_score(scores: Tensor, given: Tensor, share: float) -> Tensor:
-    """In each given class, the lowest `share` is `CLEAN`, the highest `NOISY`, and the rest `COMPLEX`.
-
-    Shares by class keep every class in the clean set. Thresholds on the value can leave a set almost empty.
-    """
+def rank_in_class(scores: Tensor, given: Tensor) -> Tensor:
+    """How many samples of the same given class come before each, from the lowest score up."""
     order = scores.argsort(stable=True)
     order = order[given[order].argsort(stable=True)]
     sizes = torch.bincount(given)
     rank = torch.empty_like(given)
     rank[order] = torch.arange(len(given), device=given.device)
-    rank -= (sizes.cumsum(0) - sizes)[given]
+    return rank - (sizes.cumsum(0) - sizes)[given]
+
+
+def split_by_score(scores: Tensor, given: Tensor, share: float) -> Tensor:
+    """In each given class, the lowest `share` is `CLEAN`, the highest `NOISY`, and the rest `COMPLEX`.
+
+    Shares by class keep every class in the clean set. Thresholds on the value can leave a set almost empty.
+    """
+    rank, sizes = rank_in_class(scores, given), torch.bincount(given)
     taken = (sizes * share).round().clamp_min(1)[given]
     subset = torch.where(rank >= sizes[given] - taken, NOISY, COMPLEX)
     return torch.where(rank < taken, CLEAN, subset)

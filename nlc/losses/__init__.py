@@ -1,7 +1,16 @@
 """Losses as pure functions of tensors. Each returns the mean over the batch."""
 
-from nlc.losses.correction import balance_loss, bootstrap_loss, generalization_loss, mixup, negative_loss, one_hot
-from nlc.losses.robust import divergences, early_learning_loss, gce_loss, sce_loss, sparse_noise_loss
+from nlc.losses.correction import (
+    balance_loss,
+    bootstrap_loss,
+    fmix_mask,
+    generalization_loss,
+    mixup,
+    negative_loss,
+    one_hot,
+    weighted_loss,
+)
+from nlc.losses.robust import divergences, early_learning_loss, gce_loss, gce_losses, sce_loss, sparse_noise_loss
 from nlc.losses.transition import backward_loss, forward_loss, importance_loss, log_columns, revision_loss
 
 __all__ = [
@@ -10,8 +19,10 @@ __all__ = [
     "bootstrap_loss",
     "divergences",
     "early_learning_loss",
+    "fmix_mask",
     "forward_loss",
     "gce_loss",
+    "gce_losses",
     "generalization_loss",
     "importance_loss",
     "log_columns",
@@ -21,4 +32,5 @@ __all__ = [
     "revision_loss",
     "sce_loss",
     "sparse_noise_loss",
+    "weighted_loss",
 ]

@@ -3,8 +3,9 @@
 Where a loss looks at the whole batch, `over_ranks` turns a sum over one rank's share into the sum over all.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -21,11 +22,25 @@ def one_hot(labels: Tensor, classes: int) -> Tensor:
     return (labels[..., None] == torch.arange(classes, device=labels.device)).float()
 
 
-def mixup(share: float, *batches: Tensor, pairing: Tensor | int = 1) -> list[Tensor]:
+def mixup(share: float | Tensor, *batches: Tensor, pairing: Tensor | int = 1) -> list[Tensor]:
     """Each row moved by `share` towards row `number XOR pairing` of the shuffled batch, so on the same rank."""
     count = len(batches[0])
     partners = (torch.arange(count, device=batches[0].device) ^ pairing).clamp_max(count - 1)
     return [batch.lerp(batch[partners], share) for batch in batches]
+
+
+def fmix_mask(sides: Sequence[int], random: np.random.Generator) -> Tensor:
+    """Blobs of ones over a random share of an image: the top of noise that falls with the frequency cubed."""
+    frequencies = np.hypot(np.fft.fftfreq(sides[0])[:, None], np.fft.rfftfreq(sides[1])).clip(1 / max(sides))
+    real, imaginary = random.normal(size=(2, *frequencies.shape))
+    field = np.fft.irfft2((real + 1j * imaginary) / frequencies**3, tuple(sides))
+    return torch.from_numpy(field > np.quantile(field, random.random())).float()
+
+
+def weighted_loss(logits: Tensor, targets: Tensor, weights: Tensor, over_ranks: OverRanks = _alone) -> Tensor:
+    """The mean cross-entropy of the samples whose weight is 1, and 0 if there are none."""
+    total = (weights * F.cross_entropy(logits, targets, reduction="none")).sum()
+    return over_ranks(total) / over_ranks(weights.sum()).clamp_min(1)
 
 
 def bootstrap_loss(logits: Tensor, given: Tensor, beta: float, hard: bool) -> Tensor:
@@ -47,7 +62,7 @@ def balance_loss(logits: Tensor, over_ranks: OverRanks = _alone) -> Tensor:
 
 
 def generalization_loss(features: Tensor, labels: Tensor, classes: int, over_ranks: OverRanks = _alone) -> Tensor:
-    """MLCGR's `R² / M²` on unit-norm features, and 0 for a batch of one class.
+    """`√(d / n)`, as in the VC bound, with `d = R² / M²` on `n` unit-norm features. It is 0 for a batch of one class.
 
     `R²` is the mean squared distance of a class's samples from their centroid, over classes with two or more.
     `M²` is the squared distance from a class's centroid to that of all other samples, over the classes present.
@@ -64,4 +79,4 @@ def generalization_loss(features: Tensor, labels: Tensor, classes: int, over_ran
     several, apart = sizes > 1, (sizes > 0) & (rest > 0)
     spread = (spreads * several).sum() / several.sum().clamp_min(1)
     margin = (margins * apart).sum() / apart.sum().clamp_min(1)
-    return apart.any() * spread / (margin + 1e-6)
+    return apart.any() * (spread / (margin + 1e-6) / sizes.sum()).clamp_min(1e-12).sqrt()

@@ -10,9 +10,13 @@ from nlc.losses.correction import one_hot
 EPSILON = 1e-4  # the floor that the authors of SCE, ELR and SOP all put under a probability
 
 
+def gce_losses(logits: Tensor, given: Tensor, q: float) -> Tensor:
+    """`(1 − p[ỹ]^q) / q` of each sample: cross-entropy as q falls to 0, and the mean absolute error at 1."""
+    return -(-q * F.cross_entropy(logits, given, reduction="none")).expm1() / q
+
+
 def gce_loss(logits: Tensor, given: Tensor, q: float) -> Tensor:
-    """`(1 − p[ỹ]^q) / q`: cross-entropy as q falls to 0, and the mean absolute error at 1."""
-    return (-(-q * F.cross_entropy(logits, given, reduction="none")).expm1() / q).mean()
+    return gce_losses(logits, given, q).mean()
 
 
 def sce_loss(logits: Tensor, given: Tensor, alpha: float, beta: float) -> Tensor:

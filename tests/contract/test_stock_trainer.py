@@ -78,14 +78,14 @@ def test_gradients_are_clipped(cls):
 def test_two_accumulated_batches_equal_one_of_twice_the_size(cls):
     def run(parts):
         method = cls(epochs=3, batch_size=60 // parts, optimizer="sgd", schedule="constant")
-        return fit(method, vectors(), accumulate_grad_batches=parts)
+        return fit(method, vectors(), accumulate_grad_batches=parts, limit_val_batches=0)
 
     whole, halves = run(1), run(2)
     assert whole.global_step == halves.global_step
     # A loss that looks at the whole batch, or a meta step, makes two halves only similar to one batch.
     # Without accumulation, they differ by 0.17 to 2 times the norm, and by 0.9 or more for MLC and DivideMix.
     by_sample = TransitionMethod | nlc.Baseline | nlc.Bootstrapping | nlc.ELR | nlc.GCE | nlc.SCE | nlc.VolMinNet
-    bound = 1e-4 if issubclass(cls, by_sample) else {nlc.MLC: 0.35, nlc.DivideMix: 0.2}.get(cls, 0.06)
+    bound = 1e-4 if issubclass(cls, by_sample) else {nlc.MLC: 0.35, nlc.DivideMix: 0.2, nlc.ProMix: 0.1}.get(cls, 0.06)
     assert (halves.network.head.weight - whole.network.head.weight).norm() < bound * whole.network.head.weight.norm()
 
 

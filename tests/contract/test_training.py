@@ -173,6 +173,7 @@ def test_the_smallest_data_set_trains(cls):
 
 # These draw from NumPy, replay dropout or take a gradient of their own inside the step, between passes of the network.
 NOT_ONE_GRAPH = (nlc.MLC, nlc.MLCGR, nlc.MLNT, nlc.MSLC, nlc.SOP, nlc.MCorrection, nlc.DivideMix)
+NOT_ONE_GRAPH += (nlc.ProMix, nlc.DISC, nlc.SSR)
 
 
 @pytest.mark.parametrize("cls", [cls for cls in METHODS if cls not in NOT_ONE_GRAPH], ids=lambda cls: cls.__name__)
@@ -180,7 +181,8 @@ def test_a_step_has_no_graph_break(cls):
     method, graphs = fit(cls(epochs=3, batch_size=32), images()).train(), []
     torch.compiler.reset()
     step = torch.compile(method.loss, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph.forward)
-    assert step(next(iter(method.data.scan()))).isfinite()
+    batch = next(iter(method.data.scan()))
+    assert step(batch._replace(x=batch.x.repeat(len(method.draws()[0].views), 1, 1, 1))).isfinite()
     assert len(graphs) == 1
 
 
