@@ -30,7 +30,8 @@ class Watch(L.Callback):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path, help="the folder with Fashion-MNIST's four idx.gz files")
-    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--size", type=int, default=4000, help="training images")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     args = parser.parse_args()
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
@@ -40,9 +41,11 @@ def main() -> None:
         results = defaultdict(list)
         for seed in args.seeds:
             L.seed_everything(seed, verbose=False)
-            data, watch = kind(root=args.root, noise_seed=seed, split_seed=seed), Watch()
+            data, watch = kind(root=args.root, train_size=args.size, noise_seed=seed, split_seed=seed), Watch()
             quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-            L.Trainer(devices=1, callbacks=[watch], **quiet).fit(nlc.Baseline(epochs=args.epochs), data)
+            L.Trainer(devices=1, callbacks=[watch], enable_model_summary=False, **quiet).fit(
+                nlc.Baseline(epochs=args.epochs, image_size=14), data
+            )
             given, wrong = data.given[data.train_ids], (data.given != data.truth.labels)[data.train_ids]
             for name, scores in watch.scores.items():
                 subsets, kept = split_by_score(scores, given, 0.1), watch.filters[name].state.values()

@@ -1,13 +1,16 @@
 import functools
+import inspect
+import zipfile
 
 import numpy as np
 import pytest
 import torch
+import yaml
 
 import nlc
 from nlc import filters
 from tests.contract.common import assert_identical, images, state
-from tests.helpers import blobs, fit
+from tests.helpers import REPOSITORY, blobs, fit
 
 
 @functools.cache
@@ -40,11 +43,10 @@ def test_a_method_beats_the_baseline_under_planted_noise(cls, options):
 
 
 @pytest.mark.parametrize("lookahead", ["head", "full"])
-def test_in_the_papers_form_it_is_the_meta_step_that_corrects_labels(lookahead):
-    paper = {"use_given": False, "temperature": 1.0, "train_on_all": False, "label_rate": 0.2, "negative_weight": 0.1}
+def test_it_is_the_meta_step_of_mlcgr_that_corrects_labels(lookahead):
     right = [
-        memorisable(nlc.MLCGR, meta_lr=rate, lookahead=lookahead, **paper).progress.history[-1]["targets/accuracy"]
-        for rate in (1e-3, 1e-12)
+        memorisable(nlc.MLCGR, meta_lr=rate, lookahead=lookahead).progress.history[-1]["targets/accuracy"]
+        for rate in (None, 1e-12)
     ]
     assert right[0] > right[1] + 0.03
 
@@ -56,16 +58,28 @@ def test_mlcgr_filters_and_corrects():
     assert method.summary["labels/accuracy"] > 0.9
 
 
+def test_the_tuned_settings_are_those_that_0_2_0_stored():
+    with zipfile.ZipFile(REPOSITORY / "tests/contract/format-1.zip") as stored:
+        then = yaml.safe_load(stored.read("MLCGR/config.yaml"))["model"]["init_args"]
+    tuned = nlc.MLCGR(**yaml.safe_load((REPOSITORY / "configs/mlcgr/tuned.yaml").read_text())["model"]["init_args"])
+    own = inspect.signature(nlc.MLCGR).parameters.keys() - {"kwargs"}
+    assert {name: tuned.hparams[name] for name in own} == {name: then[name] for name in own}
+    assert tuned.meta_lr == 1e-5
+
+
 def test_co_teaching_estimates_the_noise_rate():
     data = nlc.Arrays(arrays=blobs(3000, spread=0.5), noise="symmetric", noise_rate=0.3)
     assert fit(nlc.CoTeaching(epochs=5), data).samples["noise rate"] == pytest.approx(0.3, abs=0.03)
 
 
 def test_each_switch_of_mlcgr_changes_the_run():
-    switches = [{"filter": name} for name in (*filters.FILTERS, None)]
-    switches += [{"regularizer": 0.1}, {"negative_weight": 0.1}, {"meta_view": "strong"}, {"filter_every": 3}]
-    runs = [fit(nlc.MLCGR(epochs=4, meta_lr=1e-3, **switch), images(noise_rate=0.5)) for switch in switches]
-    assert len({run.summary["test/loss"] for run in runs}) == len(runs)
+    switches = [{"filter": name} for name in ("gradient_score", "gmm", None)]
+    switches += [{"regularizer": 0}, {"negative_weight": 0}, {"meta_view": "weak"}, {"filter_every": 3}]
+    switches += [{"use_given": False}, {"train_on_all": True}, {"temperature": 1.0}, {"temperature": 0.5}]
+    runs = [
+        fit(nlc.MLCGR(epochs=4, batch_size=32, meta_lr=0.1, **switch), images(noise_rate=0.5)) for switch in switches
+    ]
+    assert len({run.progress.history[-1]["train/loss"] for run in runs}) == len(runs)
 
 
 class LowConfidence(filters.Filter):

@@ -25,15 +25,11 @@ def epochs(count, size=400, classes=4, width=6):
 
 def test_the_papers_score_equals_one_from_real_gradients():
     score, gradients = filters.GradientScore(0.3), []
-    for logits, labels, features, _ in epochs(4, size=12):
-        scores = score(logits, labels, features)
-        weight = torch.zeros(4, 6, requires_grad=True)
-        losses = F.cross_entropy(logits + features @ weight.T, labels, reduction="none")
-        gradients.append(
-            torch.stack([torch.autograd.grad(loss, weight, retain_graph=True)[0].flatten() for loss in losses])
-        )
-    history = torch.stack(gradients)
-    change = history.diff(dim=0).norm(dim=2).mean(0)
+    for logits, labels, *_ in epochs(4, size=12):
+        scores = score(logits, labels)
+        gradients += torch.autograd.grad(F.cross_entropy(logits.requires_grad_(), labels, reduction="sum"), logits)
+    history = torch.stack(gradients).cumsum(0)
+    change = history.diff(dim=0, prepend=0 * history[:1]).norm(dim=2).mean(0)
     turn = 1 - F.cosine_similarity(history[1:], history[:-1], dim=2).mean(0)
     torch.testing.assert_close(scores, (change - change.min()) / (change.max() - change.min()) + 0.3 * turn)
 
@@ -73,7 +69,7 @@ def test_wrong_labels_score_higher_and_memory_does_not_grow_with_epochs(name):
         scores = score(logits, labels, features)
         sizes.append(sum(tensor.numel() for tensor in score.state.values()))
     assert binary_auroc(scores, wrong) > 0.95
-    assert sizes[1] == sizes[-1] <= 400 * (4 + 6 + 3)
+    assert sizes[1] == sizes[-1] <= 400 * (4 + 3)
 
 
 @each_filter

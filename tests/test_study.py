@@ -157,8 +157,8 @@ def test_the_paired_interval_is_that_of_a_paired_t_test():
         (lambda: nlc.Importance(epochs=4), lambda: nlc.TRevisionAlpha(epochs=4, revise_batch_size=16), 1),
         (lambda: nlc.Forward(epochs=4), lambda: nlc.TRevision(epochs=4), 5),
         (lambda: nlc.Forward(epochs=4), lambda: nlc.Forward(epochs=4, weight_decay=0.1), 6),
-        (lambda: nlc.MLCGR(epochs=4), lambda: nlc.MLCGR(epochs=4, negative_weight=0.1), 3),
-        (lambda: nlc.MLCGR(epochs=4), lambda: nlc.MLCGR(epochs=4, share=0.1), 4),
+        (lambda: nlc.MLCGR(epochs=4), lambda: nlc.MLCGR(epochs=4, negative_weight=0), 3),
+        (lambda: nlc.MLCGR(epochs=4), lambda: nlc.MLCGR(epochs=4, share=0.2), 4),
     ],
 )
 def test_a_shared_stage_is_skipped_and_changes_nothing(first, second, trained):

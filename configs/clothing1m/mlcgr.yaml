@@ -11,6 +11,7 @@ model:
     batch_size: 32
     epochs: 80
     warmup_epochs: 50
+    lookahead: full
     filter_every: 10  # a pass over the million images takes as long as about ten epochs
 data:
   class_path: nlc.Clothing1M

@@ -16,10 +16,7 @@ model:
     regularizer: 0.1
     meta_view: strong
     lookahead: full
-    meta_lr: 1.0e-3
     train_on_all: false
-    use_given: false
-    temperature: 1.0
 data:
   class_path: nlc.CIFAR10
   init_args:

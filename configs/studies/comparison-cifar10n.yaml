@@ -23,9 +23,8 @@ methods:
   Backward: {model.estimate_epochs: 3, model.epochs: 9}
   Importance: {model.estimate_epochs: 3, model.epochs: 9}
   TRevision: {model.estimate_epochs: 3, model.epochs: 7, model.revise_epochs: 2}
-  TRevisionAlpha: {model.estimate_epochs: 3, model.epochs: 7, model.revise_epochs: 2}
   TRevisionSoftmax: {model.estimate_epochs: 3, model.epochs: 7, model.revise_epochs: 2}
-  MLCGR: {model.epochs: 6}
+  MLCGR, tuned: {config: ../mlcgr/tuned.yaml, model.epochs: 6}
   Bootstrapping: {model.hard: true, model.beta: 0.5, model.epochs: 12}
   MCorrection: {model.epochs: 7}
   CoTeaching: {model.epochs: 6}

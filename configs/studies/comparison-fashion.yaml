@@ -22,9 +22,8 @@ methods:
   Backward: {model.estimate_epochs: 8, model.epochs: 24}
   Importance: {model.estimate_epochs: 8, model.epochs: 24}
   TRevision: {model.estimate_epochs: 8, model.epochs: 20, model.revise_epochs: 4}
-  TRevisionAlpha: {model.estimate_epochs: 8, model.epochs: 20, model.revise_epochs: 4}
   TRevisionSoftmax: {model.estimate_epochs: 8, model.epochs: 20, model.revise_epochs: 4}
-  MLCGR: {model.epochs: 24}
+  MLCGR, tuned: {config: ../mlcgr/tuned.yaml, model.epochs: 24}
   Bootstrapping: {model.hard: true, model.beta: 0.5, model.epochs: 32}
   MCorrection: {model.epochs: 23}
   CoTeaching: {model.epochs: 16}

@@ -1,12 +1,14 @@
 title: MLCGR's ablation, small enough for a CPU
 data:
-  8,000 images: {config: ../mlcgr/ablation.yaml}
+  Pair 45%: {data: FashionMNIST03, data.noise_rate: 0.45}
+  Symmetric 60%: {data: FashionMNIST06}
+options:
+  data.train_size: 4000
+  model.image_size: 14
+  trainer.precision: 32-true
 methods:
-  Baseline: {}
-  The paper's form: {config: ../mlcgr/ablation.yaml}
-  Without the regulariser: {config: ../mlcgr/ablation.yaml, model.regularizer: 0}
-  Without the filter: {config: ../mlcgr/ablation.yaml, model.filter: null}
-  Without both: {config: ../mlcgr/ablation.yaml, model.filter: null, model.regularizer: 0}
-  Without the meta step: {config: ../mlcgr/ablation.yaml, model.meta_lr: 1.0e-12}
-  Our defaults: {model: MLCGR}
-  Our defaults without the meta step: {model: MLCGR, model.meta_lr: 1.0e-12}
+  MLCGR: {}
+  Without the regulariser: {model: MLCGR, model.regularizer: 0}
+  Without the filter: {model: MLCGR, model.filter: null}
+  Without the meta step: {model: MLCGR, model.meta_lr: 1.0e-12}
+  Tuned: {config: ../mlcgr/tuned.yaml}

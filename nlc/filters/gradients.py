@@ -1,10 +1,8 @@
-"""Scores from the gradient of each sample's loss. That of the head is `g = r eᵀ`, with `r = p − y`."""
+"""Scores from the gradient of each sample's loss with respect to its logits, `p − y`."""
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from nlc.errors import InputError
 from nlc.filters.base import Filter, min_max
 
 
@@ -19,33 +17,22 @@ class GradientNorm(Filter):
         return self.running_mean("norm", residuals(logits, given).norm(dim=1))
 
 
-class GradientScore(Filter):
-    """MLCGR's score: `minmax(mean ‖g − g_last‖) + λs · mean(1 − cos(g, g_last))` over successive epochs.
+class GradientScore(GradientNorm):
+    """MLCGR's score: `minmax(mean ‖G − G_last‖) + λs · mean(1 − cos(G, G_last))` over successive epochs.
 
-    Since `⟨g, g_last⟩ = (r·r_last)(e·e_last)`, it keeps the last `r` and `e` and never forms `g`. In the first
-    epoch, which has nothing to compare with, the score is `minmax(‖g‖)`.
+    `G` is the sum of a sample's `p − y` so far.
 
     Args:
         cosine_weight: λs.
     """
-
-    needs_features = True
 
     def __init__(self, cosine_weight: float = 0.3) -> None:
         super().__init__()
         self.cosine_weight = cosine_weight
 
     def __call__(self, logits: Tensor, given: Tensor, features: Tensor | None = None) -> Tensor:
-        if features is None:
-            raise InputError("GradientScore needs the features, the input of the network's head")
-        r, e = residuals(logits, given), features.contiguous()
-        last_r, last_e = self.state.get("last residuals"), self.state.get("last features")
-        self.state["last residuals"], self.state["last features"] = r, e
-        norm = r.norm(dim=1) * e.norm(dim=1)
-        if last_r is None or last_e is None:
-            return min_max(norm)
-        last_norm = last_r.norm(dim=1) * last_e.norm(dim=1)
-        product = (r * last_r).sum(1) * torch.einsum("nd,nd->n", e, last_e)
-        change = (norm**2 + last_norm**2 - 2 * product).clamp_min(0).sqrt()
-        turn = torch.where(norm * last_norm > 0, 1 - product / (norm * last_norm), 0)
-        return min_max(self.running_mean("change", change)) + self.cosine_weight * self.running_mean("turn", turn)
+        change, last = min_max(super().__call__(logits, given)), self.state.get("gradient sum")
+        total = self.state["gradient sum"] = residuals(logits, given) + (0 if last is None else last)
+        if last is None:
+            return change
+        return change + self.cosine_weight * self.running_mean("angle", 1 - F.cosine_similarity(total, last))

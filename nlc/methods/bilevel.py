@@ -19,11 +19,14 @@ class BiLevel(WarmedUp):
     Args:
         lookahead: What takes the virtual step: the "head" alone, or the "full" network as in the papers, at
             three times the cost.
-        meta_lr: Adam's rate for the corrector. By default 1e-5 for MLCGR, 3e-4 for MLC and 1e-3 for MSLC.
+        meta_lr: Adam's rate for the corrector. By default 3e-4 for MLC, 1e-3 for MSLC and 0.01 for MLCGR, whose
+            corrector of features has 1e-5.
     """
 
     corrector: nn.Module
     default_meta_lr = 1e-3
+    meta_decay = 0.0
+    centred = False  # whether the meta-gradient loses its mean over the batch, which only shifts the classes' sizes
     set_aside = ("corrector",)
 
     def __init__(self, lookahead: meta.Lookahead = "head", meta_lr: float | None = None, **kwargs: Any) -> None:
@@ -59,6 +62,8 @@ class BiLevel(WarmedUp):
                 with torch.no_grad():
                     meta_features, _ = meta.virtual_pass(self.network, meta_x)
             gradient = meta.head_meta_gradient(self.network.head, step, target, meta_features, meta_loss, rate)
+        if self.centred:
+            gradient = gradient - ranks.mean(gradient.mean(0))
         weights = list(self.corrector.parameters())
         for weight, grad in zip(weights, ranks.means(torch.autograd.grad(target, weights, gradient)), strict=True):
             weight.grad = grad
@@ -78,7 +83,9 @@ class BiLevel(WarmedUp):
         """Made on first use, when the corrector is on its device."""
         if self._meta_optimizer is None:
             # The meta-gradient scales with the network's rate, and can be far below Adam's usual epsilon.
-            self._meta_optimizer = torch.optim.Adam(self.corrector.parameters(), self.meta_lr, eps=1e-12, fused=True)
+            self._meta_optimizer = torch.optim.AdamW(
+                self.corrector.parameters(), self.meta_lr, eps=1e-12, weight_decay=self.meta_decay, fused=True
+            )
             if self._meta_state:
                 self._meta_optimizer.load_state_dict(self._meta_state)
         return self._meta_optimizer

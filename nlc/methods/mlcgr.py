@@ -1,6 +1,6 @@
 """Meta Label Correction with Generalization Regularizer (Tong et al. 2025)."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -21,11 +21,35 @@ GOOD_FEATURES_TEMPERATURE = 0.4
 AFTER_WARM_UP = ("negative_weight", "regularizer", "meta_view", "train_on_all", "lookahead", "meta_lr")
 
 
+class Weighing(nn.Module):
+    """How much the prediction counts in a corrected label, and how much the given label. Both start at 1."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_weights = nn.Parameter(torch.zeros(2))
+
+    def forward(self, features: Tensor, logits: Tensor) -> Tensor:
+        return logits * self.log_weights[0].exp()
+
+
+class FeatureCorrector(nn.Sequential):
+    """A change of the logits, from the features. It starts at none."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        last = nn.Linear(HIDDEN, classes)
+        for weight in last.parameters():
+            nn.init.zeros_(weight)
+        super().__init__(nn.Linear(width, HIDDEN), nn.ReLU(), last)
+
+    def forward(self, features: Tensor, logits: Tensor) -> Tensor:  # type: ignore[override]
+        return logits + super().forward(features)
+
+
 class MLCGR(BiLevel):
     """A filter finds clean and noisy samples. They teach a corrector, whose soft labels train the network.
 
     Args:
-        filter: gradient_norm, gradient_score (the paper's), gmm, bmm, or a `Filter`. Null switches it off.
+        filter: gradient_score (the paper's), gradient_norm, gmm, bmm, or a `Filter`. Null switches it off.
         share: T, the share of each given class in the clean set, and in the noisy set.
         cosine_weight: λs of gradient_score.
         label_rate: λy, how far a stored label moves towards the corrector's at each update.
@@ -33,10 +57,10 @@ class MLCGR(BiLevel):
         regularizer: γ, of the generalisation regulariser. 0 switches it off.
         meta_view: The augmentation of the clean and noisy sets.
         train_on_all: Train the network on the clean and noisy sets too. The paper trains on the complex set.
-        use_given: Let the corrector weigh the given label, by a counted transition matrix. Not in the paper.
-        temperature: The corrector's logits are divided by a number that falls from 1 to this by the middle of the
-            stage. Not in the paper. By default 0.4 on fixed or pretrained features, and 1 when they are learned from
-            scratch, where sharper labels would lock early mistakes in.
+        use_given: Let the corrector weigh the given label, by a counted transition matrix.
+        temperature: By default the corrector has "learned" how sharp its labels are. With a number it learns a change
+            of the logits from the features instead, and they are divided by a number that falls from 1 to this by the
+            middle of the stage. Null is 0.4 on fixed or pretrained features, and 1 when they are learned from scratch.
         filter_every: The epochs between passes over all samples, which filter and update every label.
     """
 
@@ -45,16 +69,16 @@ class MLCGR(BiLevel):
 
     def __init__(
         self,
-        filter: str | Filter | None = "gradient_norm",
-        share: float = 0.25,
+        filter: str | Filter | None = "gradient_score",
+        share: float = 0.1,
         cosine_weight: float = 0.3,
-        label_rate: float = 1.0,
-        negative_weight: float = 0.0,
-        regularizer: float = 0.0,
-        meta_view: View = "weak",
-        train_on_all: bool = True,
+        label_rate: float = 0.2,
+        negative_weight: float = 0.1,
+        regularizer: float = 0.1,
+        meta_view: View = "strong",
+        train_on_all: bool = False,
         use_given: bool = True,
-        temperature: float | None = None,
+        temperature: float | Literal["learned"] | None = "learned",
         filter_every: int = 1,
         **kwargs: Any,
     ) -> None:
@@ -62,7 +86,8 @@ class MLCGR(BiLevel):
         require(0 < share < 0.5, f"share is above 0 and below 0.5, not {share}")
         require(0 < label_rate <= 1, f"label_rate is above 0 and at most 1, not {label_rate}")
         require_one_of(View, meta_view=meta_view)
-        self.require_positive(filter_every=filter_every, temperature=temperature)
+        self.weighs, fixed = temperature == "learned", 1.0 if temperature == "learned" else temperature
+        self.require_positive(filter_every=filter_every, temperature=fixed)
         if isinstance(filter, Filter):
             self.hparams["filter"] = OWN
         elif filter not in (None, OWN):
@@ -71,13 +96,12 @@ class MLCGR(BiLevel):
         self.filter = filter if isinstance(filter, Filter) else None
         self.share, self.label_rate, self.negative_weight = share, label_rate, negative_weight
         self.regularizer, self.meta_view, self.train_on_all = regularizer, meta_view, train_on_all
-        self.use_given, self.temperature, self.filter_every = use_given, temperature, filter_every
+        self.use_given, self.temperature, self.filter_every = use_given, fixed, filter_every
+        if self.weighs:  # the decay bounds what a long fit can add up
+            self.meta_lr, self.meta_decay, self.centred = self.hparams["meta_lr"] or 0.01, 0.02, True
 
     def make_corrector(self, width: int, classes: int) -> nn.Module:
-        last = nn.Linear(HIDDEN, classes)
-        for weight in last.parameters():
-            nn.init.zeros_(weight)
-        return nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU(), last)
+        return Weighing() if self.weighs else FeatureCorrector(width, classes)
 
     def corrected_loss(self, batches: tuple[Batch, Batch, Batch]) -> Tensor:
         _, clean, noisy = batches
@@ -105,11 +129,13 @@ class MLCGR(BiLevel):
         return F.cross_entropy(step.logits, corrected) + penalty
 
     def corrected(self, features: Tensor, logits: Tensor) -> Tensor:
-        return logits.detach() + self.corrector(features.detach())
+        return self.corrector(features.detach(), logits.detach())
 
     def moved(self, stored: Tensor, logits: Tensor, given: Tensor) -> Tensor:
         """`ŷ = (1 − λy) ŷ + λy q`."""
         evidence = log_columns(self.samples["matrix"], given) if self.use_given else 0
+        if isinstance(self.corrector, Weighing):
+            evidence = evidence * self.corrector.log_weights[1].exp()
         temperature = 1 if self.warming_up else 1 + (self.last_temperature - 1) * min(1, 2 * self.stage_point)
         return stored.lerp((logits / temperature + evidence).softmax(1), self.label_rate)
 
@@ -158,6 +184,7 @@ class MLCGR(BiLevel):
         if not self.progress.is_over(self.stage, self.patience):  # an EarlyStopping has ended the warm-up
             self._filter(relabel=True)
 
+    @torch.no_grad()
     def _filter(self, relabel: bool) -> None:
         ids = self.data.train_ids.to(self.device)
         given, classes = self.data.given.to(self.device)[ids], len(self.matrix)

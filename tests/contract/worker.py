@@ -31,9 +31,8 @@ class Averaged(nlc.Forward):
 
 
 # Beside every method with its defaults, the meta steps that average whole gradients over the ranks.
-PAPER = {"filter": "gradient_score", "regularizer": 0.1, "negative_weight": 0.1, "label_rate": 0.2, "use_given": False}
 VARIANTS = {cls.__name__: cls for cls in METHODS} | {
-    "MLCGR-full": functools.partial(nlc.MLCGR, lookahead="full", meta_view="strong", train_on_all=False, **PAPER),
+    "MLCGR-full": functools.partial(nlc.MLCGR, lookahead="full", temperature=1.0, meta_lr=1e-3),
     "MLNT-full": functools.partial(nlc.MLNT, lookahead="full", relabellings=2),
     "Averaged": Averaged,
 }
