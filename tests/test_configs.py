@@ -38,7 +38,8 @@ def shrunken_fit(args, capsys, out):
 
 @pytest.mark.parametrize("config", sorted(FITS), ids=lambda path: path.stem)
 def test_a_config_runs(config, capsys):
-    shrunken_fit(["-c", config], capsys, "run")
+    data = [] if "data" in yaml.safe_load(config.read_text()) else ["--data=Digits"]
+    shrunken_fit(["-c", config, *data], capsys, "run")
 
 
 @pytest.mark.parametrize("name", shipped())

@@ -1,4 +1,4 @@
-# Not the paper's MLCGR: the settings that we tuned for short fits. Stack other data on top.
+# Not the paper's MLCGR: the settings that we tuned for short fits. Add your data.
 model:
   class_path: nlc.MLCGR
   init_args:
@@ -10,5 +10,3 @@ model:
     meta_view: weak
     train_on_all: true
     temperature: null
-data:
-  class_path: nlc.FashionMNIST03
