@@ -48,6 +48,16 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Votes:
+    """The labels of several annotators. Each tensor has an entry for each vote."""
+
+    samples: Tensor
+    by: Tensor
+    labels: Tensor
+    names: list[str]  # of the annotators
+
+
+@dataclass(frozen=True)
 class Draw:
     """One batch that a method wants at every step."""
 
@@ -116,6 +126,10 @@ class Data(Protocol):
     @property
     def reviewed(self) -> Tensor:
         """For each training sample, whether a person has confirmed its label."""
+
+    @property
+    def votes(self) -> Votes | None:
+        """On the training samples, if several annotators labelled them. `given` is then the majority's."""
 
     @property
     def groups(self) -> Tensor:

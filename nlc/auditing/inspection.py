@@ -7,6 +7,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from nlc.auditing.unlabelled import unlabelled
+from nlc.auditing.votes import of_votes
 from nlc.data import NoisyData
 from nlc.data.decisions import sample_id
 from nlc.data.embedding import Embedded
@@ -51,7 +53,8 @@ def inspect(method: Relabel, data: NoisyData) -> tuple[Finding, ...]:
     splits = [Split("train", data.train, method.judgement, data.classes)]
     if data.has_test:
         splits.append(Split("test", data.test, _judged_test_split(method, data), data.classes))
-    return duplicates(splits), strays(splits), merges(splits[0]), groups(splits), *map(test_labels, splits[1:])
+    always = duplicates(splits), strays(splits), merges(splits[0]), groups(splits)
+    return *always, *map(test_labels, splits[1:]), *unlabelled(method, data), *of_votes(method.judgement, data)
 
 
 @torch.no_grad()

@@ -16,7 +16,20 @@ from nlc.outputs.console import result_text
 from nlc.outputs.labels import LABEL_COLUMNS, label_rows
 
 Records = list[dict[str, Any]]
-LISTS = ("labels", "test_labels", "duplicates", "strays", "merges", "groups", "faults", "skipped")
+LISTS = (
+    "labels",
+    "test_labels",
+    "duplicates",
+    "strays",
+    "merges",
+    "groups",
+    "faults",
+    "skipped",
+    "unlabelled",
+    "consensus",
+    "annotators",
+    "confusions",
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +74,22 @@ class Audit:
     @property
     def faults(self) -> Records:
         return self._records("faults")
+
+    @property
+    def unlabelled(self) -> Records:
+        return self._records("unlabelled")
+
+    @property
+    def consensus(self) -> Records:
+        return self._records("consensus")
+
+    @property
+    def annotators(self) -> Records:
+        return self._records("annotators")
+
+    @property
+    def confusions(self) -> Records:
+        return self._records("confusions")
 
     @property
     def skipped(self) -> Records:

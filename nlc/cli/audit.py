@@ -18,6 +18,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--images", metavar="FOLDER", help="holds the files that a table names")
     for name, purpose in COLUMNS.items():
         parser.add_argument(f"--{name}_column", metavar="HEAD", help=f"the column of a table that {purpose}")
+    parser.add_argument("--annotators", metavar="HEAD", nargs="+", help="the column that names them, or one for each")
     parser.add_argument("--text_columns", metavar="HEAD", nargs="+", help="the columns of a table that hold text")
     parser.add_argument("--text_encoder", metavar="NAME", help="embeds that text")
     parser.add_argument("--ignore", metavar="HEAD", nargs="+", help="the columns of a table that are no features")

@@ -26,8 +26,9 @@ from nlc.data.preparing import TrainingSet, Truth, training_set, trusted_samples
 from nlc.data.presenting import Presentation
 from nlc.data.review import Review, read_review
 from nlc.data.samples import Samples, Source, digest
+from nlc.data.votes import numbered
 from nlc.errors import InputError, about, require
-from nlc.protocol import Batch, Info, Plan
+from nlc.protocol import Batch, Info, Plan, Votes
 
 PATH_OPTIONS = {"root", "path", "images", "human_file", "review", "cache"}  # stored in full, to work from any folder
 CACHE = f"{ROOT}/features"
@@ -202,6 +203,15 @@ class NoisyData(LightningDataModule, ABC):
     @property
     def reviewed(self) -> Tensor:
         return self._training.reviewed
+
+    @cached_property
+    def votes(self) -> Votes | None:
+        ballots = self.source.ballots
+        if not ballots or self.hparams["noise"] or self.noise.open_rate:  # planted labels are not the votes' majority
+            return None
+        position = {name: number for number, name in enumerate(self.classes)}
+        classes = position | {name: position[self.reviews.merged(name)] for name in self.source.classes}
+        return numbered([ballots[name] for name in self.train.names], classes)
 
     @property
     def dropped(self) -> Samples | None:

@@ -16,7 +16,8 @@ from nlc.data.files import Files
 from nlc.data.image_table import from_table
 from nlc.data.labels import class_names, class_numbers, group_numbers
 from nlc.data.listing import Entry, Listing, from_folders
-from nlc.data.samples import Samples, Source
+from nlc.data.samples import NO_LABEL, Samples, Source
+from nlc.data.votes import Tally, tally
 from nlc.errors import reading, require
 
 LARGEST_DEFAULT_SIDE = 224
@@ -35,9 +36,12 @@ class Images(NoisyData):
         label_column: Likewise of the labels.
         group_column: Likewise of the groups, such as patients or clips. By default `group`.
         exact_labels: Keep Cat and cat apart, and take a cell such as "cat dog" for one class.
+        annotators: The head of the column that names the annotator of each row, or the heads of their columns of
+            labels. By default `annotator`, or `annotator_1` and the like.
     """
 
     tests_all = True
+    tally: Tally | None = None  # of the last listing, if it has several annotators
 
     def __init__(
         self,
@@ -48,25 +52,38 @@ class Images(NoisyData):
         label_column: str | None = None,
         group_column: str | None = None,
         exact_labels: bool = False,
+        annotators: list[str] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.path, self.images = Path(path).expanduser(), Path(images).expanduser() if images else None
         self.heads, self.exact_labels = {"id": id_column, "label": label_column, "group": group_column}, exact_labels
+        self.annotators = annotators or []
         self.choose_size(size)
 
     @property
     def title(self) -> str:
         return str(self.path)
 
+    def _from_table(self) -> Listing:
+        rows, folder = table_rows(self.path, self.cache)
+        self.tally = votes = tally(rows, self.heads, self.annotators, self.exact_labels)
+        if not votes:
+            return from_table(rows, folder, self.images, self.heads)
+        listing = from_table(votes.rows, folder, self.images, self.heads | {"label": votes.label_head})
+        return listing._replace(notes=[votes.note, *listing.notes])
+
     def listing(self) -> Listing:
         """The files with their labels. None is opened."""
         if self.path.is_dir() and not shards(self.path):
-            require(not (self.images or any(self.heads.values())), f"{self.path}: images and columns need a table")
+            require(
+                not (self.images or self.annotators or any(self.heads.values())),
+                f"{self.path}: images and columns need a table",
+            )
             listing = from_folders(self.path)
         else:
             with reading(self.path, "a table"):
-                listing = from_table(*table_rows(self.path, self.cache), self.images, self.heads)
+                listing = self._from_table()
                 if not self.exact_labels:
                     refuse_several_labels(entry.label for entry in listing.entries)
         if self.exact_labels:
@@ -83,7 +100,7 @@ class Images(NoisyData):
         return super()._recall(origin)
 
     def read(self) -> Source:
-        root, entries, notes, no_labels, _ = self.listing()
+        root, entries, notes, no_labels, body = self.listing()
         small = Thumbnails(root, self.cache if self.hparams["encoder"] else None)
         bad = small.unreadable([entry.name for entry in entries]) if len(entries) <= MOST_CHECKED else {}
         entries = [entry for entry in entries if entry.name not in bad]
@@ -108,9 +125,10 @@ class Images(NoisyData):
 
         names = [entry.name for entry in entries]
         everything = Samples.without_labels(Files(root, names, [3, side, side], small), names)
-        skipped = [*bad.items(), *((entry.name, "no label") for entry in entries if labelled and not entry.label)]
+        skipped = [*bad.items(), *((entry.name, NO_LABEL) for entry in entries if labelled and not entry.label)]
         train, val, test, trusted = map(samples, splits.values())
-        return Source(classes, train, test, everything, trusted, skipped, val, notes, no_labels)
+        ballots = self.tally.by_id(body.names) if self.tally and body else {}
+        return Source(classes, train, test, everything, trusted, skipped, val, notes, no_labels, ballots)
 
 
 def _usual_side(root: Path, entries: list[Entry]) -> int:

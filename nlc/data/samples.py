@@ -14,9 +14,11 @@ from torch.nn import functional as F
 from nlc.similarity import copy_groups
 
 UNKNOWN = -1  # as a label: there is none, or it is not among the chosen classes
+NO_LABEL = "no label"  # as the cause for which a sample is not trained on
 THUMBNAIL = 32  # the side of the images by whose pixels copies are compared
 SKETCH = 256  # the values to which an image is shrunk for the search of its copies
 MOST_SKETCHED = 100_000  # among more files or samples of a Dataset only exact copies are found
+Ballot = list[tuple[str, str]]  # the annotator and the label of each vote on a sample
 
 
 class Inputs:
@@ -157,6 +159,7 @@ class Source:
     val: Samples | None = None  # its own validation split
     notes: list[str] = field(default_factory=list)  # what was guessed in reading it
     no_labels: str = ""  # why it has none, where it seems to
+    ballots: dict[int | str, Ballot] = field(default_factory=dict)  # by id, if it has several annotators
 
     @property
     def splits(self) -> list[Samples]:

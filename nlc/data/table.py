@@ -17,9 +17,10 @@ from nlc.data.arrow import table_rows
 from nlc.data.base import NoisyData
 from nlc.data.labels import class_names, class_numbers, group_numbers
 from nlc.data.loaders import Place
-from nlc.data.samples import Inputs, Samples, Source
+from nlc.data.samples import NO_LABEL, Inputs, Samples, Source
 from nlc.data.sentences import ENCODER, embed_texts
 from nlc.data.sheet import Sheet, sheet_of
+from nlc.data.votes import Tally, tally
 from nlc.errors import about, reading, require
 from nlc.protocol import Info
 from nlc.tables import as_text
@@ -40,9 +41,12 @@ class Table(NoisyData):
         ignore: The heads of columns that are no input.
         text_encoder: The Hugging Face model, or its folder, that turns texts into features.
         exact_labels: Keep Cat and cat apart, and take a cell such as "cat dog" for one class.
+        annotators: The head of the column that names the annotator of each row, or the heads of their columns of
+            labels. By default `annotator`, or `annotator_1` and the like.
     """
 
     tests_all = True
+    tally: Tally | None = None  # behind the sheet, if it has several annotators
 
     def __init__(
         self,
@@ -55,6 +59,7 @@ class Table(NoisyData):
         ignore: list[str] | None = None,
         text_encoder: str = ENCODER,
         exact_labels: bool = False,
+        annotators: list[str] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -62,7 +67,7 @@ class Table(NoisyData):
         self.path, self.frame_given = Path(path).expanduser() if path else None, frame
         self.heads = {"id": id_column, "label": label_column, "group": group_column}
         self.text_columns, self.ignore, self.text_encoder = text_columns or [], ignore or [], text_encoder
-        self.exact_labels = exact_labels
+        self.exact_labels, self.annotators = exact_labels, annotators or []
 
     @property
     def title(self) -> str:
@@ -72,9 +77,17 @@ class Table(NoisyData):
     def sheet(self) -> Sheet:
         if self.path is None:
             with about(self.title):
-                return sheet_of(frame_rows(self.frame_given), self.heads, self.ignore)
+                return self._sheet_of(frame_rows(self.frame_given))
         with reading(self.path, "a table"):
-            return sheet_of(table_rows(self.path, self.cache)[0], self.heads, self.ignore)
+            return self._sheet_of(table_rows(self.path, self.cache)[0])
+
+    def _sheet_of(self, rows: list[list[str]]) -> Sheet:
+        self.tally = votes = tally(rows, self.heads, self.annotators, self.exact_labels, self.ignore)
+        if not votes:
+            return sheet_of(rows, self.heads, self.ignore)
+        heads = self.heads | {"id": votes.id_head or self.heads["id"], "label": votes.label_head}
+        gone = set(map(columns.bare, votes.left_out))
+        return sheet_of(votes.rows, heads, [head for head in self.ignore if columns.bare(head) not in gone])
 
     def read(self) -> Source:
         sheet = self.sheet
@@ -102,10 +115,10 @@ class Table(NoisyData):
         train, val, test, trusted = (
             everything.select(torch.tensor(rows)) if rows else None for rows in splits.values()
         )
-        skipped = [(str(name), "no label") for name, label in zip(names, labels, strict=True) if labelled and not label]
-        return Source(
-            classes, train, test, everything, trusted, skipped, val, _notes(sheet, coder.codes), sheet.no_labels
-        )
+        skipped = [(str(name), NO_LABEL) for name, label in zip(names, labels, strict=True) if labelled and not label]
+        notes, ballots = ([self.tally.note], self.tally.by_id(names)) if self.tally else ([], {})
+        notes += _notes(sheet, coder.codes)
+        return Source(classes, train, test, everything, trusted, skipped, val, notes, sheet.no_labels, ballots)
 
     def _learned(self, rows: list[int]) -> list[coding.Code]:
         heads = self.sheet.inputs

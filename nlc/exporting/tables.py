@@ -7,9 +7,11 @@ from typing import Any
 
 from nlc.data import Images, Table
 from nlc.data.arrow import UNPACKED, shards, table_rows
+from nlc.data.columns import label_of
 from nlc.data.decisions import Catalogue, sample_id
 from nlc.data.listing import Listing
 from nlc.data.table import Rows, frame_rows
+from nlc.data.votes import Tally
 from nlc.errors import about, require
 from nlc.exporting.corrections import Corrections
 from nlc.exporting.draft import Draft
@@ -18,7 +20,7 @@ from nlc.exporting.form import Form, catalogue_of
 from nlc.exporting.shards import write_shards
 from nlc.exporting.text_tables import write_text_table
 from nlc.exporting.workbooks import WRITABLE, write_workbook
-from nlc.tables import SHEETS, cell_text
+from nlc.tables import SHEETS, cell_text, write_rows
 
 
 class SampleTable(Form):
@@ -30,12 +32,13 @@ class SampleTable(Form):
 
     def write(self, corrections: Corrections, draft: Draft) -> tuple[Path, None]:
         path = Path(self.data.title)
-        edits = self._edits(table_rows(path, self.data.cache)[0], corrections)
-        return _write(path, draft, _alone(path), edits), None
+        edits = self._edits(_rows(self.data, path), corrections)
+        return _write(self.data, path, draft, _alone(path), edits), None
 
     def corrected(self, corrections: Corrections) -> Any:
         frame = self.data.frame_given
-        edits = self._edits(frame_rows(frame), corrections)
+        frame = _tallied(frame, self.data.tally) if self.data.tally else frame
+        edits = self._edits(self.data.tally.rows if self.data.tally else frame_rows(frame), corrections)
         places = {row: row - 1 for row in range(1, len(edits.rows))}
         if len(places) != len(frame):
             places = edits.places(frame.astype(object).where(frame.notna(), None).itertuples(index=False), first=1)
@@ -72,20 +75,21 @@ class ImageTable(Form):
         self.folders = [data.path, *([self.root] if self.body.searched or self.root == data.images else [])]
 
     def write(self, corrections: Corrections, draft: Draft) -> tuple[Path, Path | None]:
-        rows = table_rows(self.data.path, self.data.cache)[0]
+        require(self.named or not self.data.tally, f"{self.data.path}: votes on packed images cannot be exported")
+        rows = _rows(self.data, self.data.path)
         files = dict(enumerate(self.body.names, len(rows) - len(self.body.names)))
         labelled = [(row, self.ids[name], self.given[name]) for row, name in files.items() if self.given[name]]
         edits = _edits(rows, self.body.label_columns, labelled, corrections)
         names = {name for row, name in files.items() if row not in edits.dropped and not Path(name).is_absolute()}
         if not (self.named and names):
-            return _write(self.data.path, draft, _alone(self.data.path), edits), None
+            return _write(self.data, self.data.path, draft, _alone(self.data.path), edits), None
         # The export mirrors the lowest folder that holds all, so that paths such as ../images/a.jpg stay right.
         table, root = _normal(self.data.path), _normal(self.root)
         paths = sorted({os.path.normpath(f"{root}/{name}") for name in names})
         top = Path(os.path.commonpath([root, paths[0], paths[-1]]))
         together = table.is_relative_to(top)
         home = Path() if together else Path(top.name)
-        written = _write(table, draft, table.relative_to(top) if together else Path(table.name), edits)
+        written = _write(self.data, table, draft, table.relative_to(top) if together else Path(table.name), edits)
         for path in filter(Path.is_file, map(Path, paths)):
             draft.carry(path, home / path.relative_to(top))
         return written, home / root.relative_to(top) if self.root == self.data.images else None
@@ -100,9 +104,34 @@ def _edits(
     return Edits(rows, columns, {row: given for row, given, _ in found}, changed, corrections)
 
 
-def _write(source: Path, draft: Draft, name: Path, edits: Edits) -> Path:
+def _rows(data: Images | Table, path: Path) -> list[list[str]]:
+    return data.tally.rows if data.tally else table_rows(path, data.cache)[0]
+
+
+def _tallied(frame: Any, tally: Tally) -> Any:
+    """A DataFrame of votes with a row for each sample, and the majority's label."""
+    filled = [
+        n
+        for n, cells in enumerate(frame.astype(object).where(frame.notna(), None).itertuples(index=False))
+        if any(map(cell_text, cells))
+    ]
+    kept = [head for head in frame.columns if cell_text(head) in tally.rows[0][:-1]]
+    voted = [head for head in frame.columns if cell_text(head) in tally.vote_heads]
+    typed = {label_of(cell_text(cell)): cell for head in voted for cell in frame[head].dropna().unique().tolist()}
+    labels = [typed.get(row[-1], row[-1]) if row[-1] else None for row in tally.rows[1:]]
+    return frame.iloc[[filled[row] for row in tally.firsts]][kept].assign(**{tally.label_head: labels})
+
+
+def _write(data: Images | Table, source: Path, draft: Draft, name: Path, edits: Edits) -> Path:
+    """Votes become a CSV file with one label for each sample."""
     with about(str(source)):
-        if files := shards(source):
+        if data.tally:
+            name = name.with_suffix(".csv") if name.name else Path("labels.csv")
+            header, *rows = (
+                [*row[:-1], edits.labels.get(n, row[-1])] for n, row in enumerate(edits.rows) if n not in edits.dropped
+            )
+            write_rows(draft.new(name), header, rows)
+        elif files := shards(source):
             write_shards(source, files, draft, name, edits)
         elif source.suffix.lower() in SHEETS:
             name = name if source.suffix.lower() in WRITABLE else name.with_suffix(".xlsx")

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from nlc.judging.annotators import Annotators, voted_first
 from nlc.judging.candidates import Candidates
 from nlc.judging.judgement import Judgement
 from nlc.judging.junk import Junk
@@ -16,13 +17,17 @@ from nlc.judging.perceptrons import Perceptrons
 from nlc.judging.settings import SETTINGS
 from nlc.judging.sources import Centres, Kernel, Neighbours, Predictions, Source, Trees
 from nlc.judging.twins import twins
+from nlc.protocol import Votes
 from nlc.similarity import standardized
 
 
-def judge_features(x: Tensor, labels: Labels, oddness: Tensor | None = None, rough: bool = False) -> Judgement:
+def judge_features(
+    x: Tensor, labels: Labels, oddness: Tensor | None = None, rough: bool = False, votes: Votes | None = None
+) -> Judgement:
     """Several sources learn the classes from the vectors (N, d), each time from the corrected labels of the last.
 
-    The vectors are `rough` if a network made them, so that those of one input can differ in their last bits.
+    The vectors are `rough` if a network made them, so that those of one input can differ in their last bits. With
+    `votes`, the labels are their majority's, and each annotator gets a noise model.
     """
     alike, x = twins(x.cpu(), labels, rough), standardized(x.cpu())
     centres, around = _centres_and_surroundings(x, labels)
@@ -32,7 +37,9 @@ def judge_features(x: Tensor, labels: Labels, oddness: Tensor | None = None, rou
         sources: list[Source] = [centres, *around]
         sources += [Trees(x, labels)] if x.shape[1] <= SETTINGS.table_width else []
         sources += [Perceptrons(x, labels)] if Perceptrons.suit(labels) else []
-        candidates = Candidates.best(centres.all_scores(labels), labels.given, labels.current, labels.classes)
+        scores = centres.all_scores(labels)
+        scores = voted_first(scores, votes, len(labels)) if votes else scores
+        candidates = Candidates.best(scores, labels.given, labels.current, labels.classes)
         return Mixture(sources, candidates, labels, junk, exempt)
 
     mixture = start(labels)
@@ -40,11 +47,15 @@ def judge_features(x: Tensor, labels: Labels, oddness: Tensor | None = None, rou
     if len(names.unique()) < len(names):
         mixture = start(labels.renamed(names))
     mixture.guess()
+    if votes:
+        votes = replace(votes, labels=names[votes.labels])
+        mixture.noise = Annotators(mixture.candidates, mixture.counts, votes, junk.likelihood)
+        mixture.posterior = mixture.as_labelled.where(mixture.fixed, mixture.noise.start(mixture.posterior))
     for number in range(SETTINGS.rounds):
         mixture.learn()
         mixture.fit(SETTINGS.steps * (1 if number else 2))
         if number:  # not before the noise has had its chance to vanish
-            mixture.sharpen()
+            mixture.sharpen(len(votes.by) / len(votes.samples.unique()) if votes else 1)
     return _concluded(mixture, labels, names, alike)
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from nlc.judging.annotators import Annotators
 from nlc.judging.candidates import Candidates
 from nlc.judging.junk import Junk
 from nlc.judging.labels import JUNK, Labels
@@ -36,7 +37,7 @@ class Mixture:
         dropped = labels.known == JUNK
         self.posterior = torch.cat([(candidates.classes == labels.current) & ~dropped, dropped[None]]).float()
         self.as_labelled = self.posterior
-        self.noise = NoiseModel(candidates, self.counts)
+        self.noise: NoiseModel | Annotators = NoiseModel(candidates, self.counts)
         self.explained = junk.likelihood  # the chance of each label, if its sample is no junk
         self.sharpening, self.pull, self.doubt = 1.0, 0.0, 1.0
         self.learn()
@@ -96,11 +97,14 @@ class Mixture:
         """Of each candidate before the label is seen, if the sample is no junk."""
         return (self.evidence + self.bias)[:-1].softmax(0)
 
-    def sharpen(self) -> None:
-        """Call it after `fit`. Where errors are rare beside the doubt, only the clear ones show their kind."""
+    def sharpen(self, votes: float = 1) -> None:
+        """Call it after `fit`. Where errors are rare beside the doubt, only the clear ones show their kind.
+
+        With more `votes` on a sample, their disagreement shows the errors, and less sharpening is needed.
+        """
         wrong = self.posterior[1:-1].sum(0) ** max(1, SETTINGS.noise_to_doubt * self.doubt / self.noise.rate)
         self.pull = lookalike_pull(self.evidence[:-1], wrong * self.counts, self.candidates.stands_for)
-        self.sharpening = usual_sharpening(self.pull, self.labels.classes, self.noise.rate, self.doubt)
+        self.sharpening = usual_sharpening(self.pull, self.labels.classes, self.noise.rate, self.doubt) ** (1 / votes)
         if len(rows := (self.labels.known >= 0).nonzero().squeeze(1)):
             right = self.labels.known[rows] == self.labels.given[rows]
 

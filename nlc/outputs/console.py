@@ -95,6 +95,8 @@ def result_text(summary: dict[str, Any]) -> str:
         "audit/faults": "  faults         {audit/faults:,} images are blank, dark, blurred or otherwise faulty",
         "audit/groups": "  groups         {audit/groups:,} sets of copies count as one sample each",
         "audit/merges": "  merges         {audit/merges:,} of the classes seem to be another under a second name",
+        "audit/annotators": "  annotators     {audit/annotators:,}, rated in annotators.csv; see also consensus.csv",
+        "audit/unlabelled": "  unlabelled     {audit/unlabelled:,} samples have a suggestion in unlabelled.csv",
         "trusted_labels": "  trusted labels {trusted_labels:,}",
     }
     lines |= {key: line for key, line in if_any.items() if summary.get(key)}

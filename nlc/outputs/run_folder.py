@@ -22,8 +22,9 @@ from nlc.training.stages import holding
 
 FIT_FILES = ("config.yaml", "checkpoints", "metrics.csv", "labels.csv", "transition.csv", "report.html", "summary.json")
 AUDIT_FILES = ("duplicates.csv", "strays.csv", "merges.csv", "groups.csv", "test_labels.csv")
+VOTE_FILES = ("consensus.csv", "annotators.csv", "confusions.csv")
 FILES = {
-    "fit": (*FIT_FILES, *AUDIT_FILES, "skipped.csv", "history"),
+    "fit": (*FIT_FILES, *AUDIT_FILES, *VOTE_FILES, "unlabelled.csv", "skipped.csv", "history"),
     "validate": ("summary.json",),
     "test": ("summary.json",),
     "predict": ("predictions.csv", "predictions-skipped.csv"),
