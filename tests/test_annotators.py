@@ -137,6 +137,17 @@ def test_rows_without_a_label_get_a_suggestion_and_stay():
     assert audit.apply(above=0.5).data.equals(frame)
 
 
+def test_an_export_of_votes_keeps_the_inputs_and_applies_a_review():
+    wide = crowd(60)[0].astype({f"x{n}": float for n in range(8)})
+    lengthened(wide).to_csv("votes.csv", index=False)
+    Path("review.csv").write_text("id,label,drop\ns0,,true\ns1,damson,\n")
+    audit = nlc.audit("votes.csv", review="review.csv")
+    assert [(row["consensus"], row["probability"]) for row in audit.consensus if row["id"] == "s1"] == [("damson", 1)]
+    cleaned = pd.read_csv(audit.apply("cleaned").data)
+    pd.testing.assert_frame_equal(cleaned.drop(columns="label"), wide.iloc[1:, :-3].reset_index(drop=True))
+    assert cleaned.label.tolist() == [audit.data.classes[label] for label in audit.data.given]
+
+
 def test_votes_on_images_from_the_audit_to_the_export():
     lines, true = ["path,worker_id,label"], {f"images/{n}.png": KINDS[n % 3] for n in range(61)}
     for n, (name, kind) in enumerate(true.items()):

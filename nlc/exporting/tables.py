@@ -1,7 +1,9 @@
 """Tables, whose rows are the samples or name their image files."""
 
 import os
+import re
 from collections.abc import Iterable
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -130,7 +132,7 @@ def _write(data: Images | Table, source: Path, draft: Draft, name: Path, edits: 
             header, *rows = (
                 [*row[:-1], edits.labels.get(n, row[-1])] for n, row in enumerate(edits.rows) if n not in edits.dropped
             )
-            write_rows(draft.new(name), header, rows)
+            write_rows(draft.new(name), header, (list(map(_number_or_text, row)) for row in rows))
         elif files := shards(source):
             write_shards(source, files, draft, name, edits)
         elif source.suffix.lower() in SHEETS:
@@ -139,6 +141,11 @@ def _write(data: Images | Table, source: Path, draft: Draft, name: Path, edits: 
         else:
             write_text_table(source, draft.new(name), edits)
     return name
+
+
+def _number_or_text(cell: str) -> Decimal | str:
+    """As text, a negative number would be escaped like a formula."""
+    return Decimal(cell) if re.fullmatch(r"-\d+(\.\d+)?([eE][-+]?\d{1,3})?", cell) else cell
 
 
 def _alone(table: Path) -> Path:
