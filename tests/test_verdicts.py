@@ -191,6 +191,51 @@ def test_a_review_shows_errors_that_look_like_doubt(tmp_path):
     assert second.summary["labels/expected_wrong"] == pytest.approx(len(left), rel=0.3)
 
 
+@pytest.mark.parametrize("rate", [0.2, 0.4])
+def test_errors_in_one_class_alone_are_found(rate):
+    x, true = classes_of([150] * 4, spread=1.0)
+    given = np.where((true == 1) & (np.random.default_rng(0).random(600) < rate), 2, true)
+    assert nlc.find_wrong_labels(x, given).suggested.tolist() == true.tolist()
+
+
+@pytest.mark.parametrize("gap", [0, 0.5, 1, 2])
+def test_features_that_hardly_tell_two_clean_classes_apart_flag_next_to_nothing(gap):
+    x, y = np.random.default_rng(4).normal(size=(600, 8)), np.arange(600) % 2
+    x[:, 0] += gap * y
+    assert nlc.find_wrong_labels(x, y).flagged.mean() < 0.01
+
+
+def test_junk_of_one_kind_shows_in_a_set_that_is_otherwise_clean():
+    x, true = classes_of([100] * 6 + [60], spread=1.0)
+    found = nlc.find_wrong_labels(x, np.where(true == 6, np.arange(660) % 6, true))
+    assert (found.dropped != (true == 6)).sum() <= 3
+
+
+def test_a_class_that_a_review_makes_is_not_merged_away():
+    x, true = classes_of([300, 150, 150, 100], spread=1.0)
+    found = nlc.find_wrong_labels(x, true % 3, reviewed=dict.fromkeys(range(600, 615), 3))
+    assert not found.merges
+    assert (found.suggested[:600] == true[:600]).all()
+
+
+def test_samples_without_a_group_are_on_their_own():
+    x, true = classes_of([60] * 3, spread=1.0)
+    found = nlc.find_wrong_labels(x, flipped(true, 0.1), groups=["a", "a"] + [None] * 178)
+    assert found.suggested.tolist() == true.tolist()
+
+
+def test_a_test_split_of_one_under_the_callers_own_settings_of_torch():
+    x, y = classes_of([20] * 3)
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode(), torch.autocast("cpu"):
+            result = nlc.audit({"x_train": x, "y_train": y, "x_test": x[:1] + 1, "y_test": y[:1]})
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert not any(row["flagged"] for row in result.labels + result.test_labels)
+
+
 def test_the_callers_random_state_is_left_alone():
     def draws(call):
         torch.manual_seed(5), np.random.seed(5), random.seed(5)

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from nlc.data.arrays import as_array
 from nlc.data.groups import joined
-from nlc.data.labels import class_names, class_numbers, label_column
+from nlc.data.labels import class_names, class_numbers, group_numbers, label_column
 from nlc.errors import require
 from nlc.judging import Labels, judge_features
 from nlc.judging.labels import JUNK, OPEN
+from nlc.judging.state import plain_torch
 from nlc.noise.verdict import DROP
 from nlc.similarity import copy_groups
 
@@ -42,6 +43,7 @@ class WrongLabels:
         return np.argsort(-self.p_wrong, kind="stable")[: self.flagged.sum()]
 
 
+@plain_torch()
 def find_wrong_labels(
     x: ArrayLike | Tensor | None = None,
     labels: ArrayLike | Tensor | None = None,
@@ -79,8 +81,9 @@ def find_wrong_labels(
     if groups is not None:
         own = as_array(groups, "groups")
         require(own.shape == values.shape, f"groups has shape {own.shape}, but there are {len(values)} labels")
-        copies = joined(copies, torch.from_numpy(np.unique(own.astype(str), return_inverse=True)[1]))
-    judgement = judge_features(vectors, Labels.of(given, len(names), copies, known))
+        copies = joined(copies, group_numbers(own, "groups"))
+    (facts := Labels.of(given, len(names), copies, known)).warn_of_small_classes(names)
+    judgement = judge_features(vectors, facts)
     verdict, classes = judgement.verdict(), np.array(names).astype(named.dtype)
     dropped, unchecked = verdict.suggested == DROP, known != JUNK
     return WrongLabels(

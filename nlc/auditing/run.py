@@ -16,6 +16,7 @@ from nlc.auditing.result import Audit
 from nlc.data import NoisyData, open_data
 from nlc.data.contents import contents_of
 from nlc.errors import require
+from nlc.judging.state import plain_torch
 from nlc.methods import Relabel
 from nlc.outputs import write_results
 from nlc.outputs.quiet import quiet_lightning
@@ -25,6 +26,7 @@ from nlc.training.hardware import default_precision
 BACKBONE = "timm/vit_small_patch14_dinov2.lvd142m"
 
 
+@plain_torch()
 def audit(
     samples: Any,
     labels: Any = None,

@@ -35,7 +35,7 @@ def judge_features(
 
     def start(labels: Labels) -> Mixture:
         sources: list[Source] = [centres, *around]
-        sources += [Trees(x, labels)] if x.shape[1] <= SETTINGS.table_width else []
+        sources += [Trees(x, labels)] if Trees.suit(x, labels) else []
         sources += [Perceptrons(x, labels)] if Perceptrons.suit(labels) else []
         scores = centres.all_scores(labels)
         scores = voted_first(scores, votes, len(labels)) if votes else scores
@@ -54,8 +54,9 @@ def judge_features(
     for number in range(SETTINGS.rounds):
         mixture.learn()
         mixture.fit(SETTINGS.steps * (1 if number else 2))
-        if number:  # not before the noise has had its chance to vanish
-            mixture.sharpen(len(votes.by) / len(votes.samples.unique()) if votes else 1)
+        if not (number or votes):  # votes that disagree prove the noise
+            mixture = mixture.simplest()
+        mixture.sharpen(len(votes.by) / len(votes.samples.unique()) if votes else 1)
     return _concluded(mixture, labels, names, alike)
 
 
@@ -98,6 +99,7 @@ def judge_logits(
     for _ in range(1 if brief else SETTINGS.rounds):
         mixture.fit(SETTINGS.steps)
     if not brief:
+        mixture = mixture.simplest()
         mixture.sharpen()
     return _concluded(mixture, labels, names, alike)
 
@@ -115,6 +117,7 @@ def _concluded(mixture: Mixture, labels: Labels, names: Tensor, alike: Tensor) -
     choices = {
         **{f"weight_{source.name}": round(weight, 2) for source, weight in zip(mixture.sources, weights, strict=False)},
         "noise_rate": round(mixture.noise.rate, 4),
+        "crowding": round(mixture.anchors.crowding, 3),
         "doubt": round(mixture.doubt, 4),
         "in_doubt": int(((mixture.chances()[1:].amax(0) > 0.5) & (posterior[0] >= 0.5) & ~mixture.fixed).sum()),
         "lookalike_pull": round(mixture.pull, 3),

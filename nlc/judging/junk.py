@@ -6,7 +6,7 @@ from torch import Tensor
 from nlc.judging.labels import Labels
 from nlc.judging.settings import SETTINGS
 from nlc.judging.sources import Kernel, Neighbours
-from nlc.similarity.scaling import deviations
+from nlc.similarity.scaling import deviations, medians
 
 
 class Junk:
@@ -24,22 +24,30 @@ class Junk:
         self.oddness = oddness.clamp(*SETTINGS.oddness) - SETTINGS.oddness[0]
         self.odd = oddness > SETTINGS.stray
         # Between two classes, labels are as mixed as those of junk. It takes more classes to tell the two apart.
-        clarity = min(1, max(1e-3, (float(torch.special.entr(shares).sum().exp()) - 2) / 4))
+        self.clarity = clarity = min(1, max(1e-3, (float(torch.special.entr(shares).sum().exp()) - 2) / 4))
         offset, learned = ((mean, clarity * doubt) for mean, doubt in (SETTINGS.junk_offset, SETTINGS.junk_signs))
-        self.priors = [offset, SETTINGS.junk_oddness, *[learned] * (3 if around else 0)]
+        self.priors = [offset, SETTINGS.junk_oddness]
+        if around:
+            self.mixing = _mixing(around[0], labels, float(shares.square().sum()))
+            self.priors += [(clarity * SETTINGS.junk_mixing[0], clarity * SETTINGS.junk_mixing[1]), *[learned] * 3]
 
     def signs(self, chances: Tensor, explained: Tensor) -> Tensor:
         """(J, N), from each sample's last chance of being junk, and that of its label if it is none."""
         signs = [torch.ones_like(chances), self.oddness]
         if self.around:
             surprise = self.around[0].mean((self.likelihood / explained).log().clamp(-3, 3))
-            signs.append((surprise - surprise.median()) / (surprise.std() + 1e-6))
+            signs += [self.mixing, (surprise - surprise.median()) / (surprise.std(correction=0) + 1e-6)]
             signs += [4 * source.mean(chances) for source in self.around]
         return torch.stack(signs)
 
     def _beyond_class(self, oddness: Tensor, labels: Labels) -> Tensor:
         """What most samples of a label share is no oddity in them or their neighbours, but that class's look."""
-        order, sizes = oddness.argsort(stable=True), labels.current.bincount(minlength=labels.classes)
-        order = order[labels.current[order].argsort(stable=True)]
-        medians = oddness[order[(sizes.cumsum(0) - sizes // 2 - 1)[labels.current]]].clamp_min(0)
-        return oddness - (medians.maximum(self.around[0].mean(medians)) if self.around else medians)
+        usual = medians(oddness, labels.current).clamp_min(0)
+        return oddness - (usual.maximum(self.around[0].mean(usual)) if self.around else usual)
+
+
+def _mixing(neighbours: Neighbours, labels: Labels, chance: float) -> Tensor:
+    """From 0 to 1, where labels are as mixed as by chance in a set whose neighbours usually agree."""
+    agreement = neighbours.mean(neighbours.agreement(labels.current))
+    usual = float(agreement.median()) - chance
+    return (1 - (agreement - chance) / max(0.3 * usual, 1e-6)).clamp(0, 1) * min(1, max(0, 3 * usual - 0.5))

@@ -1,5 +1,6 @@
 """What is known of each sample before its input is looked at."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -70,6 +71,14 @@ class Labels:
     def too_small(self) -> Tensor:
         """Whether each class is too small to be recognised, so that all its labels would look wrong."""
         return (self.current.bincount(minlength=self.classes) > 0) & (self.witnesses < SETTINGS.fewest_witnesses - 0.5)
+
+    def warn_of_small_classes(self, names: list[str]) -> None:
+        if small := [names[label] for label in self.too_small.nonzero()]:
+            warnings.warn(
+                f"{len(small)} of the classes, such as {small[0]!r}, have fewer than {SETTINGS.fewest_witnesses} "
+                "samples that are no copies or of one group: their labels are taken as they are.",
+                stacklevel=1,
+            )
 
     @cached_property
     def folds(self) -> list[Tensor]:

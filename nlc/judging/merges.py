@@ -28,7 +28,7 @@ def common_names(scores: Tensor, candidates: Candidates, labels: Labels) -> Tens
         pair = members[first], members[second]
         luck = math.sqrt((1 / labels.witnesses[first] + 1 / labels.witnesses[second]) / 12)
         leads = [score(first, rows) - score(second, rows) for rows in pair]
-        if max(0.5, *map(auc, *leads)) + 2 * luck > SETTINGS.inseparable:
+        if max(0.5, *map(auc, *leads)) + 1.3 * luck > SETTINGS.inseparable:
             continue
         if any(_has_own_ground(one, other) or _has_own_ground(-other, -one) for one, other in zip(*leads, strict=True)):
             continue
@@ -45,7 +45,8 @@ def _confused_pairs(taken_for: Tensor, given: Tensor, labels: Labels) -> list[tu
     pairs, counts = (given * labels.classes + taken_for).unique(return_counts=True)
     first, second = pairs // labels.classes, pairs % labels.classes
     often = (counts * PARTNERS > given.bincount(minlength=labels.classes)[first]) & (first != second)
-    often &= torch.minimum(labels.witnesses[first], labels.witnesses[second]) >= SETTINGS.fewest_witnesses
+    enough = torch.minimum(labels.witnesses, given.bincount(minlength=labels.classes)) >= SETTINGS.fewest_witnesses
+    often &= enough[first] & enough[second]  # a class that a review made has no samples under its own label
     return sorted({(min(pair), max(pair)) for pair in zip(first[often].tolist(), second[often].tolist(), strict=True)})
 
 

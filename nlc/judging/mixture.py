@@ -1,12 +1,13 @@
 """EM over the true class of each sample, with "fits no class" as one more."""
 
-import math
+import copy
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from nlc.judging.anchors import Anchors
 from nlc.judging.annotators import Annotators
 from nlc.judging.candidates import Candidates
 from nlc.judging.junk import Junk
@@ -26,6 +27,9 @@ class Mixture:
 
     evidence: Tensor  # weighted
     bias: Tensor
+    anchors: Anchors
+    log_likelihood: float  # of the labels, and of what reviews found
+    noiseless = False
     likelihoods: Tensor
 
     def __init__(
@@ -40,6 +44,7 @@ class Mixture:
         self.noise: NoiseModel | Annotators = NoiseModel(candidates, self.counts)
         self.explained = junk.likelihood  # the chance of each label, if its sample is no junk
         self.sharpening, self.pull, self.doubt = 1.0, 0.0, 1.0
+        self._no_noise = 0.0, 0.5 / len(labels)  # as bounds on its rate
         self.learn()
         agreement = torch.stack([self._mean(scores.argmax(0) == 0) for scores in self.scores])
         self.first_shares = (20 * agreement).softmax(0)
@@ -50,21 +55,18 @@ class Mixture:
 
     def learn(self) -> None:
         """Let the sources learn from the posterior."""
-        self.scores = torch.stack(
-            [_unit(source.scores(self.candidates, self.posterior[:-1])) for source in self.sources]
-        )
+        scores = torch.stack([_unit(source.scores(self.candidates, self.posterior[:-1])) for source in self.sources])
+        # Their level matters only to junk, for which it is a sign only among many classes.
+        self.scores = scores - (1 - self.junk.clarity) * scores.amax(1, keepdim=True)
 
     def guess(self) -> None:
         """Count the noise on the surer half of each class. Started from the labels, EM would take noise for doubt."""
         evidence = SETTINGS.first_weight * torch.tensordot(self.first_shares, self.scores, 1)
-        lead, best = _lead(evidence)
-        guessed = self.candidates.classes.gather(0, best[None])[0]
-        order, sizes = lead.argsort(stable=True), guessed.bincount(minlength=self.labels.classes)
-        places = order[guessed[order].argsort(stable=True)].argsort() - (sizes.cumsum(0) - sizes)[guessed]
-        sure = torch.zeros_like(evidence).scatter_(0, best[None], (places >= sizes[guessed] // 2).float()[None])
-        highest = min(self._disagreement(evidence, SETTINGS.anchors / part, luck=1) for part in (1, 2, 4))
+        anchors = Anchors(evidence, self.candidates, self.counts)
+        sure = torch.zeros_like(evidence).scatter_(0, anchors.best[None], anchors.surer_half.float()[None])
+        self.noiseless = anchors.blind  # then any pattern that the sources find is their own
         for _ in range(5):
-            likelihoods = self.noise.likelihoods(sure, (0, highest))
+            likelihoods = self.noise.likelihoods(sure, self._no_noise if self.noiseless else (0, anchors.first_rate()))
         joint = evidence + self.candidates.stands_for.log() + likelihoods.log()
         self._believe(F.pad(joint.softmax(0), (0, 0, 0, 1)))
 
@@ -73,7 +75,8 @@ class Mixture:
         signs = self.junk.signs(self.posterior[-1], self.explained)
         sizes = self.candidates.totals(self.posterior[:-1] * self.labels.weights) + 0.1
         prior = SETTINGS.prior_share * (sizes / sizes.mean()).log()
-        bounds = self._bounds(self.weighing.evidence(self.scores, signs)[:-1])
+        self.anchors = Anchors(self.weighing.evidence(self.scores, signs)[:-1], self.candidates, self.counts)
+        bounds = self._no_noise if self.noiseless else self.anchors.bounds(self.doubt)
         for _ in range(steps):
             self.evidence = self.weighing.evidence(self.scores, signs)
             bias = self.candidates.of(prior + self.weighing.bias) + self.candidates.stands_for.log()
@@ -85,8 +88,21 @@ class Mixture:
             joint = chances * self.likelihoods
             self._believe(joint / joint.sum(0))
             self.weighing.step(self.scores, signs, chances, self.posterior, self.counts * self._credible(chances))
+        self.log_likelihood = float(
+            (joint * self.as_labelled.where(self.fixed, 1)).sum(0).clamp_min(1e-30).log() @ self.counts
+        )
         self.explained = (self.chances() * self.likelihoods[:-1]).sum(0)
         self.doubt = float(self._mean(1 - self.chances().amax(0)))
+
+    def simplest(self) -> "Mixture":
+        """Where the classes run into each other, noise has to explain the labels clearly better than overlap does."""
+        needed = min(SETTINGS.most_proof, SETTINGS.proof * (self.anchors.crowding - SETTINGS.gap))
+        if needed <= 0 or self.noiseless:
+            return self
+        clean = copy.copy(self)
+        clean.noiseless, clean.noise, clean.weighing = True, copy.copy(self.noise), copy.copy(self.weighing)
+        clean.fit(SETTINGS.steps)
+        return self if self.log_likelihood - clean.log_likelihood > needed else clean
 
     def _credible(self, chances: Tensor) -> Tensor:
         """A decision that the evidence all but rules out may be a slip, and must not discredit the evidence."""
@@ -104,7 +120,8 @@ class Mixture:
         """
         wrong = self.posterior[1:-1].sum(0) ** max(1, SETTINGS.noise_to_doubt * self.doubt / self.noise.rate)
         self.pull = lookalike_pull(self.evidence[:-1], wrong * self.counts, self.candidates.stands_for)
-        self.sharpening = usual_sharpening(self.pull, self.labels.classes, self.noise.rate, self.doubt) ** (1 / votes)
+        usual = usual_sharpening(self.pull, self.labels.classes, self.noise.rate, self.doubt, self.anchors.crowding)
+        self.sharpening = usual ** (1 / votes)
         if len(rows := (self.labels.known >= 0).nonzero().squeeze(1)):
             right = self.labels.known[rows] == self.labels.given[rows]
 
@@ -119,23 +136,6 @@ class Mixture:
     def _sharpened(self, factor: float, rows: Tensor | slice) -> Tensor:
         return (factor * self.evidence[:-1, rows] + self.bias[:-1, rows] + self.likelihoods[:-1, rows].log()).softmax(0)
 
-    def _bounds(self, evidence: Tensor) -> tuple[float, float]:
-        """On the rate of wrong labels, which a likelihood hardly tells from the errors of the evidence itself.
-
-        Where the evidence is surest, the labels that disagree with it are wrong.
-        """
-        lowest = self._disagreement(evidence, 1 - SETTINGS.doubt_reach * self.doubt, luck=-0.5)
-        wide, narrow = (self._disagreement(evidence, SETTINGS.anchors / n, luck=n**0.5) for n in (1, 4))
-        # Noise is level up to the very surest samples, while the errors of the evidence die away.
-        return lowest, SETTINGS.anchor_slack * wide * min(1, narrow / wide) ** 2
-
-    def _disagreement(self, evidence: Tensor, share: float, luck: float) -> float:
-        """Of the labels with the evidence, in its surest share of the samples, give or take `luck` deviations."""
-        lead, best = _lead(evidence)
-        rows = lead.topk(max(0, int(share * len(lead)))).indices
-        errors = float(self.counts[rows] @ (best[rows] != 0).float())
-        return (errors + luck * math.sqrt(errors + 1)) / (float(self.counts[rows].sum()) + 1)
-
     def _believe(self, posterior: Tensor) -> None:
         self.posterior = self.as_labelled.where(self.fixed, posterior)
 
@@ -147,9 +147,3 @@ def _unit(scores: Tensor) -> Tensor:
     """So that a typical sample's best candidate has 0, and the mean candidate −1."""
     best = scores.amax(0).mean()
     return (scores - best) / (best - scores.mean()).clamp_min(1e-3)
-
-
-def _lead(evidence: Tensor) -> tuple[Tensor, Tensor]:
-    """Of each sample's best candidate over the next, and the row of that candidate."""
-    best, rows = evidence.max(0)
-    return best - evidence.scatter(0, rows[None], -math.inf).amax(0), rows

@@ -55,7 +55,9 @@ class Perceptrons:
         steps, count = min(most, max(fewest, int(SETTINGS.perceptron_epochs * len(self.x) / BATCH))), len(self.unseen)
         pools = (torch.cat(self.unseen[:number] + self.unseen[number + 1 :]) for number in range(count))
         rows = torch.stack([self._drawn(pool, steps * BATCH).view(steps, BATCH) for pool in pools], dim=1)
-        weighted, width = targets * self.labels.weights, self.x.shape[1]
+        # They would learn the doubt in soft targets, and with it the habits of the labellers.
+        firm = F.normalize(targets**SETTINGS.firmness, p=1, dim=0) * targets.sum(0)
+        weighted, width = firm * self.labels.weights, self.x.shape[1]
         log_sizes = (
             candidates.totals(weighted) + 1
         ).log()  # added in the loss, so that the networks need not learn them

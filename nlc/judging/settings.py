@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 
-@dataclass
+@dataclass(frozen=True)
 class Settings:
     # The fit.
     rounds: int = 4  # in each, the sources learn from the last posterior
@@ -15,6 +15,11 @@ class Settings:
     anchors: float = 0.35  # the surest share of the samples, whose labels bound the rate of errors
     anchor_slack: float = 2.0  # the rate of all samples may be this many times theirs
     doubt_reach: float = 6.0  # the evidence errs only within this many times its share of errors, from the least sure
+    boundary: float = 0.25  # a sample is next to one if its lead is below this share of the mean
+    gap: float = 0.085  # with a smaller share of such samples, a gap parts the classes
+    proof: float = 100.0  # else noise has to raise the log-likelihood by this times the excess
+    most_proof: float = 7.0
+    luck: float = 2.0  # deviations by which the evidence has to beat chance, to be evidence at all
 
     # The sources of evidence.
     folds: tuple[int, int] = (10, 30)  # in a large set, and in a small one
@@ -30,9 +35,11 @@ class Settings:
     perceptrons: int = 3
     perceptron_width: int = 256
     perceptron_samples: int = 4000  # from this many on, they are asked too
+    firmness: float = 3.0  # the power of the posterior that they learn
     perceptron_epochs: float = 1.0  # in each round
     perceptron_steps: tuple[int, int] = (40, 400)  # but no fewer and no more than these
     table_width: int = 64  # up to this many columns, trees are asked too
+    tree_classes: int = 100  # with more, a forest would not fit into memory
     trees: int = 16  # in each fold
 
     # The priors of the weights on the evidence, as (mean, deviation).
@@ -41,6 +48,7 @@ class Settings:
     prior_share: float = 0.5  # of the log of a class's size, as the centre of its bias
     junk_offset: tuple[float, float] = (-7.0, 1.5)
     junk_oddness: tuple[float, float] = (2.0, 0.7)
+    junk_mixing: tuple[float, float] = (4.0, 2.0)
     junk_signs: tuple[float, float] = (0.0, 1.0)
     oddness: tuple[float, float] = (3.0, 9.0)  # in deviations: less means nothing, and more adds nothing
     stray: float = 7.0  # a sample this odd is listed even if its label agrees with the evidence
@@ -53,11 +61,12 @@ class Settings:
 
     # Errors that follow the looks.
     most_sharpening: float = 3.3
-    lookalike: tuple[float, float] = (0.08, 0.2)  # errors' pull to the next likeliest class: by chance, and by people
+    # Their pull to the next likeliest class: by chance, from and to that of people, and that of the evidence's own.
+    lookalike: tuple[float, ...] = (0.07, 0.15, 0.5, 0.65)
     lookalike_prior: float = 0.4  # how human errors are taken to be, where too few classes cannot show it
     noise_to_doubt: float = 0.5  # from this ratio on, the sharpening is whole
-    most_doubt: float = 0.15  # evidence that misjudges more of the samples is sharpened less
     slips: float = 0.05  # the share of a review's decisions that may be mistaken
+    too_crowded: tuple[float, float] = (0.15, 0.2)  # boundaries with this share of the samples get none
     sharpening_doubt: float = 0.3  # the deviation of its logarithm before any review
 
     # Two names for one class.

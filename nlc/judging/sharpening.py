@@ -6,6 +6,7 @@ So where errors go to lookalike classes, and are common enough to be seen beside
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,10 +31,11 @@ def reviewed_sharpening(usual: float, likelihood: Callable[[float], float]) -> f
     return usual * math.exp(best)
 
 
-def usual_sharpening(pull: float, classes: int, rate: float, doubt: float) -> float:
+def usual_sharpening(pull: float, classes: int, rate: float, doubt: float, crowding: float) -> float:
     """The factor on the evidence, given the share of wrong labels and that of samples which the evidence misjudges."""
-    low, high = SETTINGS.lookalike
-    pairs = classes * (classes - 2)
-    human = (pairs * min(1, max(0, (pull - low) / (high - low))) + 4 * SETTINGS.lookalike_prior) / (pairs + 4)
-    seen = min(1, rate / (doubt + 1e-9) / SETTINGS.noise_to_doubt) * min(1, SETTINGS.most_doubt / (doubt + 1e-9)) ** 2
+    shown, pairs = float(np.interp(pull, SETTINGS.lookalike, (0, 1, 1, 0))), classes * (classes - 2)
+    human = (pairs * shown + 4 * SETTINGS.lookalike_prior) / (pairs + 4)
+    seen = min(1, rate / (doubt + 1e-9) / SETTINGS.noise_to_doubt) * float(
+        np.interp(crowding, SETTINGS.too_crowded, (1, 0))
+    )
     return 1 + (SETTINGS.most_sharpening - 1) * human * seen

@@ -84,6 +84,13 @@ class Neighbours:
         """Of a value of each sample's neighbours."""
         return (values[self.rows] * self.votes).sum(1)
 
+    def agreement(self, given: Tensor) -> Tensor:
+        """How often two of each sample's neighbours have the same label."""
+        labels, shifts = given[self.rows], range(1, min(5, self.rows.shape[1]))
+        pairs = [self.votes * self.votes.roll(shift, 1) for shift in shifts]
+        same = sum((pair * (labels == labels.roll(shift, 1))).sum(1) for pair, shift in zip(pairs, shifts, strict=True))
+        return same / torch.stack(pairs).sum((0, 2)).clamp_min(1e-12)
+
     def scores(self, candidates: Candidates, targets: Tensor) -> Tensor:
         chances, ranks = targets.topk(2, dim=0)  # the rest of a posterior is small
         classes, lots = candidates.classes.gather(0, ranks), []
@@ -145,6 +152,10 @@ class Trees:
 
     def __init__(self, x: Tensor, labels: Labels) -> None:
         self.x, self.labels = x, labels
+
+    @staticmethod
+    def suit(x: Tensor, labels: Labels) -> bool:
+        return x.shape[1] <= SETTINGS.table_width and labels.classes <= SETTINGS.tree_classes
 
     @cached_property
     def _votes(self) -> Tensor:

@@ -35,8 +35,8 @@ class Weighing:
         curvature = squares - (expected * counts) @ expected.T + self.precisions.diag()
         moving = self.free | (self.weights > 0) | (gradient > 0)
         step = torch.linalg.solve(curvature[moving][:, moving].double(), gradient[moving].double()).float()
-        self.weights[moving] += step / step.abs().max().clamp_min(1)
-        self.weights = self.weights.where(self.free, self.weights.clamp_min(0))
+        weights = self.weights + torch.zeros_like(gradient).masked_scatter(moving, step / step.abs().max().clamp_min(1))
+        self.weights = weights.where(self.free, weights.clamp_min(0))
         pull = self.candidates.totals(gap[:-1]) - self.bias_precision * self.bias
         stiffness = self.candidates.totals(mass[:-1] * (1 - chances[:-1])) + self.bias_precision
-        self.bias += (pull / stiffness / 2).clamp(-1, 1)  # half, since all classes move at once
+        self.bias = self.bias + (pull / stiffness / 2).clamp(-1, 1)  # half, since all classes move at once

@@ -1,7 +1,6 @@
 """Our own method: one run that needs no noise rate, matrix or trusted label."""
 
 import math
-import warnings
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -117,12 +116,7 @@ class Relabel(Method):
 
     def on_train_start(self) -> None:
         labels, ids, self._seen = self._labels(self.data.val_ids), self.data.train_ids, []
-        if small := [self.info.classes[label] for label in labels.too_small.nonzero()]:
-            warnings.warn(
-                f"{len(small)} of the classes, such as {small[0]!r}, have fewer than {SETTINGS.fewest_witnesses} "
-                "samples that are no copies: their labels are taken as they are.",
-                stacklevel=1,
-            )
+        labels.warn_of_small_classes(self.info.classes)
         tables: tuple[Tensor, ...] = (self.data.reviewed | labels.too_small[labels.current],)
         drawn = self.data.given[ids].bincount(self._repeats().float(), len(self.matrix))
         if self.judges_first:

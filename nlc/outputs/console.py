@@ -90,8 +90,8 @@ def result_text(summary: dict[str, Any]) -> str:
         "transition/rre": "  matrix error   RRE {transition/rre:.4f}",
     }
     if_any = {
-        "relabel/in_doubt": "  in doubt       {relabel/in_doubt:,} more labels disagree with the evidence, and count as "
-        "overlap of the classes. They come next in the list: review some, in case labellers share a mistake",
+        "relabel/in_doubt": "  in doubt       {relabel/in_doubt:,} more labels disagree with the evidence, "
+        "and count as overlap. They come next in the list: review some, in case labellers share a mistake",
         "audit/faults": "  faults         {audit/faults:,} images are blank, dark, blurred or otherwise faulty",
         "audit/groups": "  groups         {audit/groups:,} sets of copies count as one sample each",
         "audit/merges": "  merges         {audit/merges:,} of the classes seem to be another under a second name",

@@ -40,3 +40,9 @@ def deviations(values: Tensor, least: float = 0.05) -> Tensor:
     """How far each value lies above the median, in deviations of at least `least` that outliers do not widen."""
     offsets = values - values.median()
     return offsets / (1.48 * offsets.abs().median()).clamp_min(least)
+
+
+def medians(values: Tensor, sets: Tensor) -> Tensor:
+    """For each value, the median of those with its number in `sets`."""
+    order, sizes = values.argsort(stable=True), sets.bincount()
+    return values[order[sets[order].argsort(stable=True)][(sizes.cumsum(0) - sizes // 2 - 1)[sets]]]
