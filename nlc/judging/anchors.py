@@ -44,5 +44,5 @@ class Anchors:
     def bounds(self, doubt: float) -> tuple[float, float]:
         """Noise is level up to the very surest samples, while the errors of the evidence die away there."""
         wide, narrow = (self.rate(SETTINGS.anchors / part, luck=part**0.5) for part in (1, 4))
-        lowest = self.rate(1 - SETTINGS.doubt_reach * doubt, luck=-0.5)
-        return lowest, SETTINGS.anchor_slack * wide * min(1, narrow / wide) ** 2
+        lowest = self.rate(1 - SETTINGS.doubt_reach * min(doubt, self.crowding), luck=-0.5)
+        return lowest, max(lowest, SETTINGS.anchor_slack * wide * min(1, narrow / wide) ** 2)

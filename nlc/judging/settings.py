@@ -60,11 +60,11 @@ class Settings:
     most_noise: float = 0.85  # of a class's labels
 
     # Errors that follow the looks.
-    most_sharpening: float = 3.3
+    sharpening: tuple[tuple[float, float], ...] = ((0, 1), (0.15, 1.3), (0.5, 3.2), (2, 4.5))  # by noise over doubt
     # Their pull to the next likeliest class: by chance, from and to that of people, and that of the evidence's own.
     lookalike: tuple[float, ...] = (0.07, 0.15, 0.5, 0.65)
     lookalike_prior: float = 0.4  # how human errors are taken to be, where too few classes cannot show it
-    noise_to_doubt: float = 0.5  # from this ratio on, the sharpening is whole
+    noise_to_doubt: float = 0.5  # below this ratio, only the clearest errors show their kind
     slips: float = 0.05  # the share of a review's decisions that may be mistaken
     too_crowded: tuple[float, float] = (0.15, 0.2)  # boundaries with this share of the samples get none
     sharpening_doubt: float = 0.3  # the deviation of its logarithm before any review

@@ -35,7 +35,5 @@ def usual_sharpening(pull: float, classes: int, rate: float, doubt: float, crowd
     """The factor on the evidence, given the share of wrong labels and that of samples which the evidence misjudges."""
     shown, pairs = float(np.interp(pull, SETTINGS.lookalike, (0, 1, 1, 0))), classes * (classes - 2)
     human = (pairs * shown + 4 * SETTINGS.lookalike_prior) / (pairs + 4)
-    seen = min(1, rate / (doubt + 1e-9) / SETTINGS.noise_to_doubt) * float(
-        np.interp(crowding, SETTINGS.too_crowded, (1, 0))
-    )
-    return 1 + (SETTINGS.most_sharpening - 1) * human * seen
+    by_noise = np.interp(rate / (doubt + 1e-9), *zip(*SETTINGS.sharpening, strict=True))
+    return 1 + float((by_noise - 1) * human * np.interp(crowding, SETTINGS.too_crowded, (1, 0)))
