@@ -44,5 +44,6 @@ class Anchors:
     def bounds(self, doubt: float) -> tuple[float, float]:
         """Noise is level up to the very surest samples, while the errors of the evidence die away there."""
         wide, narrow = (self.rate(SETTINGS.anchors / part, luck=part**0.5) for part in (1, 4))
-        lowest = self.rate(1 - SETTINGS.doubt_reach * min(doubt, self.crowding), luck=-0.5)
-        return lowest, max(lowest, SETTINGS.anchor_slack * wide * min(1, narrow / wide) ** 2)
+        clear = 1 - SETTINGS.doubt_reach * min(doubt, self.crowding)  # the share that the evidence has surely right
+        highest = SETTINGS.anchor_slack * wide * min(1, narrow / wide) ** 2
+        return self.rate(clear, luck=-0.5), max(highest, self.rate(clear, luck=1) * (clear > SETTINGS.anchors))

@@ -16,8 +16,8 @@ class Settings:
     anchor_slack: float = 2.0  # the rate of all samples may be this many times theirs
     doubt_reach: float = 6.0  # the evidence errs only within this many times its share of errors, from the least sure
     boundary: float = 0.25  # a sample is next to one if its lead is below this share of the mean
-    gap: float = 0.085  # with a smaller share of such samples, a gap parts the classes
-    proof: float = 100.0  # else noise has to raise the log-likelihood by this times the excess
+    gap: float = 0.105  # with a smaller share of such samples, a gap parts the classes
+    proof: float = 140.0  # else noise has to raise the log-likelihood by this times the excess
     most_proof: float = 7.0
     luck: float = 2.0  # deviations by which the evidence has to beat chance, to be evidence at all
 
