@@ -16,6 +16,7 @@ from nlc.similarity import nearest
 from nlc.similarity.scaling import parts
 
 FLOOR = 0.05  # added to a share of votes before its logarithm
+FEWEST_GROUPS = 40  # with fewer, one row of each does not show the shape of the data
 SAMPLED = 20_000  # rows that are enough for a covariance or a tree
 
 
@@ -47,7 +48,11 @@ class Centres:
     name = "centres"
 
     def __init__(self, x: Tensor, labels: Labels) -> None:
-        sample = x[:: math.ceil(len(x) / SAMPLED)]
+        # One row of each group, or whitening would take the most from the samples that have copies.
+        rows = torch.arange(len(x))
+        rows = rows[: int(labels.groups.max()) + 1].scatter_reduce(0, labels.groups, rows, "amin", include_self=False)
+        rows = rows if len(rows) >= FEWEST_GROUPS else torch.arange(len(x))
+        sample = x[rows[:: math.ceil(len(rows) / SAMPLED)]]
         spreads, self.axes = _principal(sample)
         variances = spreads / len(sample)
         ridge = SETTINGS.centre_ridge * variances.sum() / x.shape[1] + 1e-12
@@ -193,7 +198,7 @@ def _witnesses_first(labels: Labels) -> Tensor:
     order = draws.argsort()
     order = order[labels.weights[order] > 0]
     first = (draws == least)[order]
-    return order[first] if first.sum() >= SETTINGS.kernel_trial // 16 else torch.cat([order[first], order[~first]])
+    return order[first] if first.sum() >= FEWEST_GROUPS else torch.cat([order[first], order[~first]])
 
 
 def _principal(x: Tensor) -> tuple[Tensor, Tensor]:
