@@ -110,7 +110,7 @@ def test_static_and_blank_images_are_odd_among_pictures():
     smooth = torch.nn.functional.interpolate(torch.rand(100, 3, 6, 6), (32, 32), mode="bilinear")
     images = torch.cat([smooth, torch.rand(2, 3, 32, 32), torch.full((1, 3, 32, 32), 0.4)])
     found = oddness(Inputs((255 * images).byte().permute(0, 2, 3, 1)))
-    assert found[:100].max() < 3 < 6 < found[100:].min()
+    assert found[:100].max() < 3 < 8 < found[100:].min()
 
 
 def test_two_names_for_one_class_are_one_finding():

@@ -7,8 +7,9 @@ from nlc.data.embedding import Embedded
 from nlc.data.samples import MOST_SKETCHED, Inputs, as_input
 from nlc.similarity.scaling import deviations
 
-GRAIN = 2 / 255  # differences in brightness that mean nothing
+GRAIN = 6 / 255  # differences in brightness that mean nothing: large static shrinks to less in a thumbnail
 LEAST_SPREAD = 0.3
+GAIN = 1.4  # the measure ends at about 7 deviations, where that of a distance goes on
 
 
 def oddness(inputs: Inputs) -> Tensor:
@@ -18,7 +19,7 @@ def oddness(inputs: Inputs) -> Tensor:
         return torch.zeros(len(inputs))
     parts = torch.arange(len(images)).split(64)
     alike = torch.cat([_correlation(as_input(images.thumbnails(rows))) for rows in parts])
-    return deviations((-alike.clamp(0.03, 0.999).log()).log(), LEAST_SPREAD)
+    return GAIN * deviations((-alike.clamp(0.03, 0.999).log()).log(), LEAST_SPREAD)
 
 
 def _correlation(images: Tensor) -> Tensor:

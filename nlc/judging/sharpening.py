@@ -35,5 +35,6 @@ def usual_sharpening(pull: float, classes: int, rate: float, doubt: float, crowd
     """The factor on the evidence, given the share of wrong labels and that of samples which the evidence misjudges."""
     shown, pairs = float(np.interp(pull, SETTINGS.lookalike, (0, 1, 1, 0))), classes * (classes - 2)
     human = (pairs * shown + 4 * SETTINGS.lookalike_prior) / (pairs + 4)
-    by_noise = np.interp(rate / (doubt + 1e-9), *zip(*SETTINGS.sharpening, strict=True))
+    ratios, factors = zip(*SETTINGS.sharpening, strict=True)
+    by_noise = np.interp(rate / (doubt + 1e-9), ratios, factors)
     return 1 + float((by_noise - 1) * human * np.interp(crowding, SETTINGS.too_crowded, (1, 0)))
