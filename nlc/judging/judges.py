@@ -51,12 +51,16 @@ def judge_features(
         votes = replace(votes, labels=names[votes.labels])
         mixture.noise = Annotators(mixture.candidates, mixture.counts, votes, junk.likelihood)
         mixture.posterior = mixture.as_labelled.where(mixture.fixed, mixture.noise.start(mixture.posterior))
-    for number in range(SETTINGS.rounds):
+    for number in range(2 * SETTINGS.rounds):
+        junk_before = mixture.junk_count
         mixture.learn()
         mixture.fit(SETTINGS.steps * (1 if number else 2))
         if not (number or votes):  # votes that disagree prove the noise
             mixture = mixture.simplest()
         mixture.sharpen(len(votes.by) / len(votes.samples.unique()) if votes else 1)
+        # Junk is found from its middle outwards, which can take more rounds.
+        if number + 1 >= SETTINGS.rounds and mixture.junk_count <= 1.05 * junk_before + 1:
+            break
     return _concluded(mixture, labels, names, alike)
 
 

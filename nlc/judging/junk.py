@@ -36,7 +36,9 @@ class Junk:
         signs = [torch.ones_like(chances), self.oddness]
         if self.around:
             surprise = self.around[0].mean((self.likelihood / explained).log().clamp(-3, 3))
-            signs += [self.mixing, (surprise - surprise.median()) / (surprise.std(correction=0) + 1e-6)]
+            # Mixed labels are no sign where a fit has shown that the evidence predicts them.
+            unexplained = (1 + 2 * surprise).clamp(0, 1) * (explained is not self.likelihood)
+            signs += [self.mixing * unexplained, (surprise - surprise.median()) / (surprise.std(correction=0) + 1e-6)]
             signs += [4 * source.mean(chances) for source in self.around]
         return torch.stack(signs)
 

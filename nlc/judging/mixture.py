@@ -109,6 +109,10 @@ class Mixture:
         decided = (chances * self.as_labelled).sum(0)
         return (decided / (decided + SETTINGS.slips / self.labels.classes)).where(self.labels.known >= 0, 1)
 
+    @property
+    def junk_count(self) -> int:
+        return int((self.posterior[-1] > 0.5).sum())
+
     def chances(self) -> Tensor:
         """Of each candidate before the label is seen, if the sample is no junk."""
         return (self.evidence + self.bias)[:-1].softmax(0)
