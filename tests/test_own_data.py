@@ -210,6 +210,13 @@ def test_every_pass_goes_through_the_hooks_of_a_datamodule_and_only_training_is_
     assert (len(method.verdict.ids), len(data.train_ids), len(data.val.y)) == (90, 90, 30)
 
 
+def test_a_datamodule_gives_a_test_curve_that_changes_nothing():
+    plain = fit(nlc.GCE(epochs=2), Birds())
+    watched = fit(nlc.GCE(epochs=2), Birds(), callbacks=[nlc.TestCurve()])
+    assert watched.progress.history[-1]["test/acc"] == pytest.approx(plain.summary["test/acc_last"])
+    assert watched.network.head.weight.equal(plain.network.head.weight)
+
+
 def test_validate_leaves_out_the_trained_samples_of_another_random_split():
     method = nlc.Baseline(epochs=1)
     trainer().fit(method, data := nlc.from_dataset(Birds()))

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from lightning import LightningDataModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
+from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor
 from torch.utils.data import ConcatDataset
 
@@ -15,7 +16,7 @@ from nlc.data import holding_out
 from nlc.data.base import NoisyData
 from nlc.data.examples import BATCH, ExampleLoader, Examples, probes, survey
 from nlc.data.labels import MAX_CLASSES, class_names, class_numbers, group_numbers, label_column, true_numbers
-from nlc.data.loaders import TrainLoader
+from nlc.data.loaders import ScanLoader, TrainLoader
 from nlc.data.pipeline import Pipeline, Reader, Transform
 from nlc.data.samples import Samples, Source
 from nlc.data.unwrapping import Unwrapped, unwrap
@@ -221,6 +222,13 @@ class FromDataset(NoisyData):
         loader = super().train_dataloader()
         loader.shift = self.shift or 0  # augmentation is the user's
         return ExampleLoader(**vars(loader)) if isinstance(self.train.x, Examples) else loader
+
+    def test_dataloader(self) -> ScanLoader:
+        if self.has_test and "test" not in self._given:  # asked during a fit, as by `TestCurve`
+            with isolate_rng():
+                self._set_up_module("test")
+                super().setup(self._stage)
+        return super().test_dataloader()
 
     # Validation samples that the user names are scored as they are, unless they were trained on.
 
