@@ -38,6 +38,11 @@ class Anchors:
         errors = float(self.counts[rows] @ (self.best[rows] != 0).float())
         return (errors + luck * math.sqrt(errors + 1)) / (float(self.counts[rows].sum()) + 1)
 
+    @property
+    def level(self) -> bool:
+        """Whether the very surest samples differ from their labels almost as often as all do."""
+        return self.rate(SETTINGS.anchors / 4, luck=-1) > SETTINGS.level * self.rate(1)
+
     def first_rate(self) -> float:
         return min(self.rate(SETTINGS.anchors / part, luck=1) for part in (1, 2, 4))
 

@@ -97,7 +97,8 @@ class Mixture:
     def simplest(self) -> "Mixture":
         """Where the classes run into each other, noise has to explain the labels clearly better than overlap does."""
         needed = min(SETTINGS.most_proof, SETTINGS.proof * (self.anchors.crowding - SETTINGS.gap))
-        if needed <= 0 or self.noiseless:
+        level = self.labels.classes > 2 and self.anchors.level  # which weak evidence on two classes can be too
+        if needed <= 0 or self.noiseless or level:
             return self
         clean = copy.copy(self)
         clean.noiseless, clean.noise, clean.weighing = True, copy.copy(self.noise), copy.copy(self.weighing)

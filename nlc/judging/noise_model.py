@@ -56,11 +56,14 @@ def steadied(counts: Tensor) -> Tensor:
     departure = (counts + even).div_(sizes + 1).sub_(even)
     chance = SETTINGS.count_doubt * (1 - even[0].square().sum())
     pattern = (departure.square().sum(1, keepdim=True) * (sizes + 1)).mean()
-    return even.add_(departure, alpha=float((1 - chance / pattern.clamp_min(1e-12)).clamp(0, 1)))
+    matrix = even.add_(departure, alpha=float((1 - chance / pattern.clamp_min(1e-12)).clamp(0, 1)))
+    matrix.diagonal().copy_(matrix.amax(1))  # a class gets no label more often than its own, or two could swap
+    return matrix.div_(matrix.sum(1, keepdim=True))
 
 
-def sizes_behind(labelled: Tensor, rate: float) -> Tensor:
-    """The sizes of the true classes that give these counts of labels, if errors at this rate are spread evenly."""
-    stray = min(rate, 0.9 * (1 - 1 / len(labelled))) / (len(labelled) - 1)
-    sizes = (labelled - stray * labelled.sum()) / (1 - stray * len(labelled))
+def sizes_behind(labelled: Tensor, matrix: Tensor) -> Tensor:
+    """The sizes of the true classes that give these counts of labels under the matrix, by EM."""
+    sizes = labelled
+    for _ in range(50):
+        sizes = sizes * (matrix @ (labelled / (sizes @ matrix).clamp_min(1e-9)))
     return sizes.maximum(SETTINGS.least_precision * labelled)

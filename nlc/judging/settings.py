@@ -19,6 +19,7 @@ class Settings:
     gap: float = 0.105  # with a smaller share of such samples, a gap parts the classes
     proof: float = 140.0  # else noise has to raise the log-likelihood by this times the excess
     most_proof: float = 7.0
+    level: float = 0.6  # no proof is needed if the surest samples have this share of the disagreement of all
     luck: float = 2.0  # deviations by which the evidence has to beat chance, to be evidence at all
 
     # The sources of evidence.
@@ -85,7 +86,7 @@ class Settings:
     # The network as its own evidence.
     trust: tuple[float, float] = (0.2, 0.65)  # from scratch, a disagreement may be a hard sample yet to be learned
     tempering: tuple[float, float] = (0.2, 0.4)  # the part of the fit over which the trust falls from 1
-    warm_up_epochs: int = 2
+    warm_up: tuple[float, float] = (1 / 3, 1.2)  # up to this part of the fit, while an epoch multiplies the gain so
     count_doubt: float = 3.0  # counts from inferred classes vary this many times as much as those from known ones
     memorising: float = 0.3  # the share of harsh images, for each epoch over the root of the samples in a class
     harsh_ramp_epochs: int = 4

@@ -65,7 +65,7 @@ class Relabel(Method):
         require(trust is None or 0 < trust <= 1, f"trust is above 0 and at most 1, not {trust}")
         require(0 <= (harsh_share or 0) <= 1, f"harsh_share is a share from 0 to 1, not {harsh_share}")
         self.judgement: Judgement | None = None  # on all samples, once it is known
-        self._seen: list[tuple[Tensor, ...]] = []  # the ids and logits of this epoch's steps
+        self._seen: list[tuple[Tensor, ...]] = []  # the ids, and if they are needed the logits, of this epoch's steps
         self._tables: tuple[Tensor, ...] = ()  # by sample, on the device
 
     def build(self, info: Info) -> None:
@@ -121,7 +121,7 @@ class Relabel(Method):
         drawn = self.data.given[ids].bincount(self._repeats().float(), len(self.matrix))
         if self.judges_first:
             self.judgement = judged = self._judged_vectors(labels)
-            self._adopt(judged, judged.expected_matrix(), judged.sizes(judged.labels.weights))
+            self._adopt(judged, judged.sizes(judged.labels.weights))
             tables = judged.candidates.classes.T, judged.posterior.T
             drawn = judged.sizes(torch.zeros(len(judged.labels)).index_put((ids,), self._repeats().float()))
         self._tables = tuple(table.contiguous().to(self.device) for table in tables)
@@ -130,8 +130,8 @@ class Relabel(Method):
     def loss(self, batch: Batch) -> Tensor:
         """How often each class is drawn is added to the logits here, so that the network does not learn it."""
         logits = self._free(self(batch.x))
-        self._seen.append((batch.ids,) if self.judges_first else (batch.ids, logits.detach()))
         targets = self._stored(batch.ids, logits) if self.judges_first else self._posterior(batch, logits.detach())
+        self._seen.append((batch.ids,) if self.judges_first else (batch.ids, logits.detach()))
         return F.cross_entropy(logits + self.samples["log drawn"], targets)
 
     def _stored(self, ids: Tensor, logits: Tensor) -> Tensor:
@@ -152,30 +152,42 @@ class Relabel(Method):
     def end_epoch(self) -> None:
         """The logits of the steps cost nothing, and under augmentation and dropout they show less of their labels."""
         seen, self._seen = self._seen, []
-        if not seen or self.progress.epochs < min(SETTINGS.warm_up_epochs, self.stage.epochs / 4):
+        if not seen:
             return
         ids, *logits = (column.cpu() for column in ranks.collect(seen))
         if self.judgement and self.judges_first:
             drawn = self.judgement.sizes(ids.bincount(minlength=len(self.judgement.labels)))
-        else:
+        elif "belongs" in self.samples or self._is_warm(ids, logits[0]):
             drawn = self._refit(ids, logits[0])
+        else:
+            return
         self.samples["log drawn"].copy_(_log_shares(drawn))
+
+    def _is_warm(self, ids: Tensor, logits: Tensor) -> bool:
+        """While the network is still learning fast, its mistakes would be taken for noise, and be kept."""
+        guesses = (logits + self.samples["log drawn"].cpu()).argmax(1)
+        gain = (guesses == self.data.given[ids]).float().mean() - 1 / len(self.matrix)
+        before, self.samples["gain"] = float(self.samples.get("gain", 0)), gain.to(self.device)
+        longest, least_gain = SETTINGS.warm_up
+        return self.progress.epochs >= longest * self.stage.epochs or 0 < before * least_gain > float(gain)
 
     def _refit(self, ids: Tensor, logits: Tensor) -> Tensor:
         """Fit the noise model to an epoch's logits, and return how often each true class was drawn.
 
-        The sizes come from the labels alone. Were they the network's, a class that it finds hard would shrink away.
+        The sizes come from the labels and the matrix. Were they the network's, a class that it finds hard would shrink away.
         """
         labels, oddness = self._labels(self.data.val_ids).drawn(ids), self.data.oddness
-        judged = judge_logits(logits, labels, oddness=oddness[ids], brief=True)
-        matrix = judged.expected_matrix()
-        self._adopt(judged, matrix, sizes := sizes_behind(labels.witnesses, judged.choices["noise_rate"]))
+        # At first with the sizes, or a rare label that a common class often gets would pass for that class's own.
+        prior = 0 if "belongs" in self.samples else _log_shares(labels.witnesses)
+        judged = judge_logits(logits + prior, labels, oddness=oddness[ids], brief=True)
+        self._adopt(judged, sizes := sizes_behind(labels.witnesses, judged.expected_matrix()))
         junk = torch.zeros(len(oddness)).scatter_reduce(0, ids, judged.p_junk, "mean", include_self=False)
         self.samples["belongs"] = (1 - junk).to(self.device)
-        return sizes * (matrix @ (labels.current.bincount(minlength=len(matrix)) / labels.witnesses.clamp_min(1e-9)))
+        repeats = labels.current.bincount(minlength=len(sizes)) / labels.witnesses.clamp_min(1e-9)
+        return sizes * (self.matrix.cpu() @ repeats)
 
-    def _adopt(self, judgement: Judgement, matrix: Tensor, sizes: Tensor) -> None:
-        self.matrix.copy_(matrix)
+    def _adopt(self, judgement: Judgement, sizes: Tensor) -> None:
+        self.matrix.copy_(judgement.expected_matrix())
         self.log_sizes.copy_(_log_shares(sizes))
         self.prior_exponent.fill_(0 if self.data.balanced else judgement.prior_exponent())
 
@@ -192,7 +204,9 @@ class Relabel(Method):
         # Under T = I the warm-up could look better than all that follows.
         warming_up = self.command == "fit" and not (self.judges_first or "belongs" in self.samples)
         matrix = self.matrix.lerp(self.matrix.new_tensor(1 / len(self.matrix)), SETTINGS.least_noise)
-        return forward_loss(self._free(logits) + self.log_sizes, given, matrix) + warming_up
+        # A falling trust makes the network too sure, which is no reason to prefer an earlier epoch.
+        losses = [forward_loss(scale * self._free(logits) + self.log_sizes, given, matrix) for scale in (1, 0.5, 0.25)]
+        return torch.stack(losses).min() + warming_up
 
     def judge(self, ids: Tensor, logits: Tensor, given: Tensor) -> Verdict:
         return super().judge(ids, self._free(logits) + self.log_sizes, given)
