@@ -44,7 +44,7 @@ class Settings:
     trees: int = 16  # in each fold
 
     # The priors of the weights on the evidence, as (mean, deviation).
-    total_weight: tuple[float, float] = (6.0, 5.0)
+    total_weight: tuple[float, float] = (6.0, 2.0)
     class_bias: float = 1.0  # a deviation
     prior_share: float = 0.5  # of the log of a class's size, as the centre of its bias
     junk_offset: tuple[float, float] = (-7.0, 1.5)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nlc.errors import require
@@ -27,6 +27,20 @@ def ramp(point: float, start: float, stop: float) -> float:
 
 def _log_shares(sizes: Tensor) -> Tensor:
     return ((sizes + 1) / (sizes + 1).mean()).log()
+
+
+class WithPrior(nn.Module):
+    """A network that knows nothing of the classes' sizes, with as much of them as its predictions are to follow."""
+
+    log_prior: Tensor
+
+    def __init__(self, network: nn.Module, log_prior: Tensor) -> None:
+        super().__init__()
+        self.network = network
+        self.register_buffer("log_prior", log_prior)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.network(x) + self.log_prior
 
 
 class Relabel(Method):
@@ -129,7 +143,7 @@ class Relabel(Method):
 
     def loss(self, batch: Batch) -> Tensor:
         """How often each class is drawn is added to the logits here, so that the network does not learn it."""
-        logits = self._free(self(batch.x))
+        logits = self.network(batch.x)
         targets = self._stored(batch.ids, logits) if self.judges_first else self._posterior(batch, logits.detach())
         self._seen.append((batch.ids,) if self.judges_first else (batch.ids, logits.detach()))
         return F.cross_entropy(logits + self.samples["log drawn"], targets)
@@ -139,14 +153,15 @@ class Relabel(Method):
         return torch.zeros_like(logits).scatter_add_(1, classes[ids], posterior[ids])
 
     def _posterior(self, batch: Batch, logits: Tensor) -> Tensor:
-        """A label speaks for its own class no less than for any other, or a class that is slow to learn would fade."""
+        """Of the true class, less the chance of junk. An unquestioned label is its own target."""
         labels = self.one_hot(batch.y)
         if "belongs" not in self.samples:  # the warm-up
             return labels
         trust = 1 + (self.trust - 1) * ramp(self.stage_point, *SETTINGS.tempering)
         said = log_columns(self.matrix, batch.y) + self.log_sizes
-        said = said.lerp(said.amax(1, keepdim=True), labels)
-        posterior = (logits + trust * said).softmax(1) * self.samples["belongs"][batch.ids, None]
+        # Only the label is tempered. Were the sizes too, a common class would lose a little at every step.
+        said = said.lerp(self.samples["log drawn"], 1 - trust)
+        posterior = (logits + said).softmax(1) * self.samples["belongs"][batch.ids, None]
         return labels.where(self._tables[0][batch.ids, None], posterior) / trust
 
     def end_epoch(self) -> None:
@@ -174,7 +189,7 @@ class Relabel(Method):
     def _refit(self, ids: Tensor, logits: Tensor) -> Tensor:
         """Fit the noise model to an epoch's logits, and return how often each true class was drawn.
 
-        The sizes come from the labels and the matrix. Were they the network's, a class that it finds hard would shrink away.
+        The sizes come from the labels. Were they the network's, a class that it finds hard would shrink away.
         """
         labels, oddness = self._labels(self.data.val_ids).drawn(ids), self.data.oddness
         # At first with the sizes, or a rare label that a common class often gets would pass for that class's own.
@@ -190,6 +205,9 @@ class Relabel(Method):
         self.matrix.copy_(judgement.expected_matrix())
         self.log_sizes.copy_(_log_shares(sizes))
         self.prior_exponent.fill_(0 if self.data.balanced else judgement.prior_exponent())
+
+    def evaluated(self) -> nn.Module:
+        return WithPrior(self.network, self.prior_exponent * self.log_sizes)
 
     def _free(self, logits: Tensor) -> Tensor:
         """Of the classes' sizes."""
