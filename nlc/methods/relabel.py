@@ -47,7 +47,7 @@ class Relabel(Method):
     """Trains on the posterior of each sample's true class, under a model of how the labels go wrong.
 
     Feature vectors are judged before training, by evidence that is held out. For other inputs the network is its own
-    evidence, `Q ∝ p · P(class | ỹ)^trust`, and the noise model is fitted again after each epoch.
+    evidence, `Q ∝ p · T[:, ỹ]^trust`, and the noise model is fitted again after each epoch.
 
     Args:
         trust: The exponent falls from 1, which is forward correction, to this. Below 1, a label that the network
