@@ -86,19 +86,13 @@ def judge_logits(
     logits, alike = logits - logits.mean(1, keepdim=True), twins(logits, labels, rough=True)
     around = None if x is None else _centres_and_surroundings(standardized(x.cpu()), labels)[1]
     junk, exempt = Junk(labels, oddness, around), labels.too_small[labels.current] & (alike < 0) & (not unseen)
-
-    def start(labels: Labels, source: Predictions) -> Mixture:
-        candidates = Candidates.best(source.all_scores(), labels.given, labels.current, labels.classes)
-        return Mixture([source], candidates, labels, junk, exempt)
-
-    mixture = start(labels, Predictions(logits))
-    if names is None:
-        names = torch.arange(labels.classes) if brief else common_names(mixture.scores, mixture.candidates, labels)
+    names = torch.arange(labels.classes) if names is None else names
     if len(names.unique()) < len(names):
-        joined = (
-            logits.amin(1, keepdim=True).expand_as(logits).scatter_reduce(1, names.expand_as(logits), logits, "amax")
-        )
-        mixture = start(labels.renamed(names), Predictions(joined))
+        lowest = logits.amin(1, keepdim=True).expand_as(logits)
+        logits = lowest.scatter_reduce(1, names.expand_as(logits), logits, "amax")
+    source, merged = Predictions(logits), labels.renamed(names)
+    candidates = Candidates.best(source.all_scores(), merged.given, merged.current, merged.classes)
+    mixture = Mixture([source], candidates, merged, junk, exempt)
     mixture.guess()
     for _ in range(1 if brief else SETTINGS.rounds):
         mixture.fit(SETTINGS.steps)

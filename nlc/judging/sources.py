@@ -13,6 +13,7 @@ from nlc.judging.candidates import Candidates
 from nlc.judging.labels import Labels
 from nlc.judging.settings import SETTINGS
 from nlc.similarity import nearest
+from nlc.similarity.groups import firsts_of
 from nlc.similarity.scaling import parts
 
 FLOOR = 0.05  # added to a share of votes before its logarithm
@@ -49,8 +50,7 @@ class Centres:
 
     def __init__(self, x: Tensor, labels: Labels) -> None:
         # One row of each group, or whitening would take the most from the samples that have copies.
-        rows = torch.arange(len(x))
-        rows = rows[: int(labels.groups.max()) + 1].scatter_reduce(0, labels.groups, rows, "amin", include_self=False)
+        rows = firsts_of(labels.groups)
         rows = rows if len(rows) >= FEWEST_GROUPS else torch.arange(len(x))
         sample = x[rows[:: math.ceil(len(rows) / SAMPLED)]]
         spreads, self.axes = _principal(sample)

@@ -135,7 +135,7 @@ class Relabel(Method):
         drawn = self.data.given[ids].bincount(self._repeats().float(), len(self.matrix))
         if self.judges_first:
             self.judgement = judged = self._judged_vectors(labels)
-            self._adopt(judged, judged.sizes(judged.labels.weights))
+            self._adopt(judged, judged.expected_matrix(), judged.sizes(judged.labels.weights))
             tables = judged.candidates.classes.T, judged.posterior.T
             drawn = judged.sizes(torch.zeros(len(judged.labels)).index_put((ids,), self._repeats().float()))
         self._tables = tuple(table.contiguous().to(self.device) for table in tables)
@@ -195,14 +195,15 @@ class Relabel(Method):
         # At first with the sizes, or a rare label that a common class often gets would pass for that class's own.
         prior = 0 if "belongs" in self.samples else _log_shares(labels.witnesses)
         judged = judge_logits(logits + prior, labels, oddness=oddness[ids], brief=True)
-        self._adopt(judged, sizes := sizes_behind(labels.witnesses, judged.expected_matrix()))
+        matrix = judged.expected_matrix()
+        self._adopt(judged, matrix, sizes := sizes_behind(labels.witnesses, matrix))
         junk = torch.zeros(len(oddness)).scatter_reduce(0, ids, judged.p_junk, "mean", include_self=False)
         self.samples["belongs"] = (1 - junk).to(self.device)
         repeats = labels.current.bincount(minlength=len(sizes)) / labels.witnesses.clamp_min(1e-9)
-        return sizes * (self.matrix.cpu() @ repeats)
+        return sizes * (matrix @ repeats)
 
-    def _adopt(self, judgement: Judgement, sizes: Tensor) -> None:
-        self.matrix.copy_(judgement.expected_matrix())
+    def _adopt(self, judgement: Judgement, matrix: Tensor, sizes: Tensor) -> None:
+        self.matrix.copy_(matrix)
         self.log_sizes.copy_(_log_shares(sizes))
         self.prior_exponent.fill_(0 if self.data.balanced else judgement.prior_exponent())
 
