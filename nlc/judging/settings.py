@@ -1,4 +1,4 @@
-"""Every constant of the judging and of `Relabel`, in one table."""
+"""The main constants of the judging and of `Relabel`, in one table."""
 
 from dataclasses import dataclass
 
