@@ -6,7 +6,8 @@ import torch
 
 import nlc
 from nlc.data.augment import crop_and_flip
-from nlc.data.loaders import Place, ScanLoader, TrainLoader
+from nlc.data.loaders import Place, TrainLoader
+from nlc.data.scanning import ScanLoader
 from nlc.protocol import Draw, Plan
 from tests.helpers import blobs, fit, trainer
 

@@ -19,13 +19,14 @@ from nlc.data import describing, holding_out
 from nlc.data.decisions import Decision
 from nlc.data.download import ROOT
 from nlc.data.groups import find_groups, no_copies
-from nlc.data.loaders import Place, ScanLoader, TrainLoader, scan_size
+from nlc.data.loaders import Place, TrainLoader
 from nlc.data.oddness import oddness
 from nlc.data.planting import NAMES, Noise
 from nlc.data.preparing import TrainingSet, Truth, training_set, trusted_samples, with_classes
 from nlc.data.presenting import Presentation
 from nlc.data.review import Review, read_review
 from nlc.data.samples import Samples, Source, digest
+from nlc.data.scanning import ScanLoader, scan_size
 from nlc.data.votes import numbered
 from nlc.errors import InputError, about, require
 from nlc.protocol import Batch, Info, Plan, Votes

@@ -16,9 +16,10 @@ from nlc.data import holding_out
 from nlc.data.base import NoisyData
 from nlc.data.examples import BATCH, ExampleLoader, Examples, probes, survey
 from nlc.data.labels import MAX_CLASSES, class_names, class_numbers, group_numbers, label_column, true_numbers
-from nlc.data.loaders import ScanLoader, TrainLoader
+from nlc.data.loaders import TrainLoader
 from nlc.data.pipeline import Pipeline, Reader, Transform
 from nlc.data.samples import Samples, Source
+from nlc.data.scanning import ScanLoader
 from nlc.data.unwrapping import Unwrapped, unwrap
 from nlc.errors import about, require
 
