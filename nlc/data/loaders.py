@@ -14,6 +14,7 @@ from nlc.data.samples import Samples, as_input
 from nlc.protocol import Batch, Plan, View, derive_seed
 
 MIN_BATCH = 2  # BatchNorm cannot train on one sample
+AT_ONCE = 2**19, 2**25  # the values that are augmented together: on a CPU, whose cache holds few, and elsewhere
 
 
 class Place(NamedTuple):
@@ -86,22 +87,33 @@ class TrainLoader:
         return zip(*(self._stream(plan, number, pick) for number, pick in enumerate(picks)), strict=True)
 
     def _stream(self, plan: Plan, number: int, pick: Pick) -> Iterator[Tensor]:
+        """Many steps are augmented at once, since each operation costs about as much to start as to do."""
         draw, (device, rank, _), stored = plan.draws[number], self.place, pick.samples.x
         generator = torch.Generator(device).manual_seed(derive_seed(plan.seed, number, rank))
-        for x in stored.fetch(pick.ids.to(device).unbind(), device, self.shift * (len(stored.shape) == 3)):
-            views = [self._view(x, view, draw.strength, generator) for view in draw.views]
-            yield torch.cat(views) if len(views) > 1 else views[0]
+        size, images = pick.ids.shape[1], len(stored.shape) == 3
+        steps = max(1, AT_ONCE[device.type != "cpu"] // (size * math.prod(stored.shape)))
+        for x in stored.fetch(pick.ids.to(device).flatten().split(steps * size), device, self.shift * images):
+            if images:
+                views = [self._view(x, size, view, draw.strength, generator) for view in draw.views]
+            else:
+                views = [as_input(x).unflatten(0, (-1, size))] * len(draw.views)
+            x = torch.cat(views, 1) if len(views) > 1 else views[0]
+            yield from x.movedim(4, 2) if images else x
 
-    def _view(self, stored: Tensor, view: View, strength: float, generator: torch.Generator) -> Tensor:
-        if stored.ndim == 2:
-            return as_input(stored)
-        x = as_input(crop_and_flip(stored, self.shift, self.flip, generator))
-        if view == "weak" or not (count := round(strength * len(x))):
+    def _view(self, stored: Tensor, size: int, view: View, strength: float, generator: torch.Generator) -> Tensor:
+        """As floats (steps, size, H, W, C)."""
+
+        def by_step(images: Tensor, count: int) -> Tensor:
+            return images.movedim(1, 3).unflatten(0, (-1, count))
+
+        x = by_step(as_input(crop_and_flip(stored, self.shift, self.flip, generator)), size)
+        if view == "weak" or not (count := round(strength * size)):
             return x
-        part = x[:count]
+        part = x[:, :count].flatten(0, 1).movedim(3, 1)
         if stored.dtype == torch.uint8:  # the colour changes need values in [0, 1]
             part = rand_augment(part, generator)
-        return torch.cat([cut_out(part, generator) if view == "harsh" else part, x[count:]])
+        part = by_step(cut_out(part, generator) if view == "harsh" else part, count)
+        return torch.cat([part, x[:, count:]], 1) if count < size else part
 
 
 def _cycled(pool: Tensor, count: int, generator: torch.Generator) -> Tensor:
