@@ -40,7 +40,7 @@ def test_the_mlp_is_the_reports():
     assert {layer.p for layer in layers[3::4]} == {0.2}
 
 
-@pytest.mark.parametrize("backbone", ["linear", "cnn", "resnet18", "resnet32"])
+@pytest.mark.parametrize("backbone", ["linear", "cnn", "fast_resnet", "resnet18", "resnet32"])
 @pytest.mark.parametrize("shape", [[1, 8, 8], [3, 33, 20], [1, 1, 50]])
 def test_any_image_shape(backbone, shape):
     assert network(backbone, shape, classes=3)(torch.rand(2, *shape)).shape == (2, 3)

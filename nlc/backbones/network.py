@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nlc.backbones import own, resnet, small
+from nlc.backbones import fast, own, resnet, small
 from nlc.backbones.pretrained import from_timm, timm_config, timm_name
+from nlc.backbones.replays import Replays
 from nlc.backbones.views import with_views
 from nlc.errors import require
 from nlc.protocol import Info
@@ -23,6 +24,8 @@ Builder = Callable[[Sequence[int]], nn.Module]
 FOR_ANY_INPUT: dict[str, Builder] = {"linear": small.linear, "shallow": small.shallow, "mlp": small.mlp}
 FOR_IMAGES: dict[str, Builder] = {
     "cnn": small.cnn,
+    "fast_resnet": fast.fast_resnet,
+    "fast_resnet_wide": fast.fast_resnet_wide,
     "resnet18": resnet.resnet18,
     "resnet34": resnet.resnet34,
     "preact_resnet18": resnet.preact_resnet18,
@@ -100,6 +103,7 @@ class Network(nn.Module):
         self.inputs = math.prod(shape)
         self.autocast: torch.dtype | None = None
         self._training_pass: Callable[[Network, Tensor], Tensor] | None = None
+        self.replays: Replays | None = None
         mean, std, interpolation = info.mean, info.std, "bilinear"
         if isinstance(backbone, nn.Module):
             self.body = backbone
@@ -183,7 +187,8 @@ class Network(nn.Module):
         if self.pretrained:
             return 2e-3 if sgd else 1e-4
         by_fan_in = 0.06 / self.inputs**0.5
-        return 0.05 if sgd else {"cnn": 4e-3, "linear": by_fan_in, "shallow": by_fan_in}.get(str(self.name), 1e-3)
+        rates = {"cnn": 4e-3, "fast_resnet": 4e-3, "fast_resnet_wide": 3e-3, "linear": by_fan_in, "shallow": by_fan_in}
+        return 0.05 if sgd else rates.get(str(self.name), 1e-3)
 
     def twin(self) -> "Network":
         """A copy with other initial weights. Of a pretrained backbone, only the last layer differs."""
@@ -205,6 +210,11 @@ class Network(nn.Module):
         mode = "reduce-overhead" if graphs and self.mean.is_cuda else None
         self._training_pass = torch.compile(Network._features, mode=mode, dynamic=False)
 
+    def replay(self, wanted: bool) -> None:
+        """Begin anew to run the body as CUDA graphs, or stop. Only ours are known to do the same at every call."""
+        suits = self.mean.is_cuda and self.name in FOR_IMAGES and not self.size
+        self.replays = Replays(self.body) if wanted and suits else None
+
     def features(self, x: Tensor) -> Tensor:
         """The input of the head, (B, d)."""
         compiled = self.training and torch.is_grad_enabled() and self._training_pass
@@ -213,7 +223,7 @@ class Network(nn.Module):
     def _features(self, x: Tensor) -> Tensor:
         x = self._prepared(x)
         with torch.autocast(self.mean.device.type, self.autocast, self.autocast is not None, cache_enabled=False):
-            return own.call(self.body, x, self.traits.apart).to(self.mean.dtype)
+            return own.call(self.replays or self.body, x, self.traits.apart).to(self.mean.dtype)
 
     def _prepared(self, x: Tensor) -> Tensor:
         if self.size and x.shape[2:] != (self.size, self.size):

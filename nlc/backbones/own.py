@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -38,7 +38,7 @@ def takes_fields_apart(module: nn.Module, x: Any) -> bool:
     return given.keys() <= names if isinstance(given, dict) else len(given) <= len(names)
 
 
-def call(module: nn.Module, x: Any, apart: bool) -> Tensor:
+def call(module: Callable[..., Any], x: Any, apart: bool) -> Tensor:
     """The module's output as rows, (B, d)."""
     x = x.as_given() if isinstance(x, Fields) else x
     output = module(x) if not apart else module(**x) if isinstance(x, dict) else module(*x)

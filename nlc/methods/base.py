@@ -39,9 +39,9 @@ class Method(internals.Module, ABC):
     """The base of all methods. The least that one defines is `loss`.
 
     Args:
-        backbone: linear, shallow, mlp, cnn, resnet18, resnet34, preact_resnet18, resnet32, wrn28_10, the pretrained
-            resnet50 or timm/NAME, or a module that returns features or logits. By default cnn for images, and for
-            feature vectors linear, or shallow under Relabel.
+        backbone: linear, shallow, mlp, cnn, fast_resnet, fast_resnet_wide, resnet18, resnet34, preact_resnet18,
+            resnet32, wrn28_10, the pretrained resnet50 or timm/NAME, or a module that returns features or logits. By
+            default cnn for images, and for feature vectors linear, or shallow under Relabel.
         epochs: The length of the main stage; other stages keep their proportion to it. The Trainer's
             max_epochs instead fixes the length of all stages together.
         batch_size: Samples in a step on each device. By default that of your own loader, or else 128.
@@ -54,7 +54,8 @@ class Method(internals.Module, ABC):
         patience: End a stage once its validation loss has not fallen for this many epochs.
         tolerance: A stage keeps its latest epoch whose validation loss is this close to the lowest, since
             noisy labels cannot tell such epochs apart.
-        compile: Compile the network's training pass, with CUDA graphs on a GPU. It is slow to start.
+        compile: True compiles the network's training pass, which is slow to start. By default a GPU replays the
+            passes of our own image backbones as CUDA graphs, and False turns that off.
         image_size: Resize images to this side inside the network.
         normalize: Standardise inputs by the mean and deviation of the training data. A pretrained module that
             returns logits gets them as they are.
@@ -81,7 +82,7 @@ class Method(internals.Module, ABC):
         schedule: str | list[float] | SchedulerCallable | None = None,
         patience: int | None = None,
         tolerance: float = 0.01,
-        compile: bool = False,
+        compile: bool | None = None,
         image_size: int | None = None,
         normalize: bool = True,
         pretrained: bool | None = None,

@@ -266,14 +266,25 @@ class Driver(internals.Conductor):
         trained = {weight for group in trainer.optimizers[0].param_groups for weight in group["params"]}
         sure = trained & {weight for network in method.networks() for weight in network.parameters()}
         self._idle = [w for w in method.parameters() if w.requires_grad and w not in sure and trainer.world_size > 1]
+        # Other people's methods and callbacks may do to a network what a recording of it would not show.
+        ours = type(method).__module__.startswith("nlc.") and self.guests.only_watch
+        self._replay(method, ours and method.hparams["compile"] is None and method.hparams.get("lookahead") != "full")
+
+    def _replay(self, method: "Method", wanted: bool) -> None:
+        for network in method.networks():
+            network.replay(wanted)
 
     # The end of a fit.
 
     def on_train_end(self, trainer: Trainer, method: "Method") -> None:
+        self._replay(method, False)
         self.last_weights = snapshot(method)
         self.guests.complete_averages(method)
         if not method.fit_state.finished:
             self.guests.choose_swa(method)
+
+    def on_exception(self, trainer: Trainer, method: "Method", exception: BaseException) -> None:
+        self._replay(method, False)
 
     def after_epochs(self, trainer: Trainer, method: "Method") -> None:
         """Take the chosen weights, and judge every training label in one pass."""
