@@ -67,7 +67,7 @@ def _judged_test_split(method: Relabel, data: NoisyData) -> Judgement:
     reviewed = torch.tensor([sample_id(test, row, "test") in data.decisions for row in range(len(x))])
     before = test.y if test.unreviewed is None else test.unreviewed
     labels = Labels.after_review(before, test.y, reviewed, len(data.classes), find_groups(test))
-    return judge_logits(logits, labels, x, oddness(test.x), unseen=True, names=assumed.names)
+    return judge_logits(logits, labels, x, oddness(test.x), assumed.names)
 
 
 def duplicates(splits: list[Split]) -> Finding:

@@ -13,8 +13,17 @@ from torch import Tensor
 from nlc.judging.settings import SETTINGS
 from nlc.similarity.scaling import parts
 
-NEGLIGIBLE = 1e-3  # a chance that teaches nothing
 DENSE = 20  # with up to this many classes for each candidate, it is quicker to score all classes
+
+
+def looked_up(values: Tensor, numbers: Tensor) -> Tensor:
+    """`values[numbers]` for a table of numbers, in the way that is quickest on a CPU."""
+    return values.expand(*numbers.shape[:-1], -1).gather(-1, numbers)
+
+
+def summed(table: Tensor, numbers: Tensor, count: int) -> Tensor:
+    """For each number below `count`, the sum of the entries that have it."""
+    return table.new_zeros(count).scatter_add_(0, numbers.flatten(), table.flatten())
 
 
 @dataclass(frozen=True)
@@ -25,14 +34,16 @@ class Candidates:
     @classmethod
     def best(cls, scores: Iterable[tuple[Tensor, Tensor]], given: Tensor, known: Tensor, count: int) -> "Candidates":
         """The given label, the known class, and the best others by the scores (n, C) of each lot of rows."""
-        classes = torch.empty(min(count, SETTINGS.candidates), len(given), dtype=torch.long)
-        drawn, generator = SETTINGS.drawn_candidates * (count > len(classes)), torch.Generator().manual_seed(0)
+        if count <= SETTINGS.candidates:
+            return cls((given + torch.arange(count)[:, None]) % count, count)
+        classes = torch.empty(SETTINGS.candidates, len(given), dtype=torch.long)
+        drawn, generator = SETTINGS.drawn_candidates, torch.Generator().manual_seed(0)
         for rows, lot in scores:
             largest = torch.finfo(lot.dtype).max
             lot = lot.scatter(1, known[rows, None], largest).scatter_(1, given[rows, None], torch.inf)
             best = lot.topk(len(classes) - drawn).indices
             # The n-th class that is not among the best has the number n, plus that of the best ones before it.
-            places = (torch.rand(len(rows), drawn, generator=generator) + torch.arange(drawn)) / max(1, drawn)
+            places = (torch.rand(len(rows), drawn, generator=generator) + torch.arange(drawn)) / drawn
             places = (places * (count - best.shape[1])).long().clamp_max(count - best.shape[1] - 1)
             skipped = torch.searchsorted(best.sort().values - torch.arange(best.shape[1]), places, right=True)
             classes[:, rows] = torch.cat([best, places + skipped], dim=1).T
@@ -47,11 +58,11 @@ class Candidates:
 
     def of(self, values: Tensor) -> Tensor:
         """A value of each class, as a table."""
-        return values.take(self.classes)
+        return looked_up(values, self.classes)
 
     def totals(self, table: Tensor) -> Tensor:
         """The sum of a table for each class."""
-        return self.classes.flatten().bincount(table.flatten(), self.count)
+        return summed(table, self.classes, self.count)
 
     def sums(self, table: Tensor, features: Tensor, rows: Tensor) -> Tensor:
         """(C, d): for each class, the features of these rows, weighted by the table."""
@@ -60,7 +71,7 @@ class Candidates:
             if self.count <= DENSE * len(self.classes):
                 sums.addmm_(self.dense(table, part).T, features[part])
             else:
-                ranks, within = (table[:, part] > NEGLIGIBLE).nonzero().T
+                ranks, within = (table[:, part] > SETTINGS.negligible).nonzero().T
                 chosen = part[within]
                 sums.index_add_(0, self.classes[ranks, chosen], features[chosen] * table[ranks, chosen, None])
         return sums

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nlc.judging.candidates import NEGLIGIBLE, Candidates
+from nlc.judging.candidates import Candidates
 from nlc.judging.junk import Junk
 from nlc.judging.labels import Labels
-from nlc.judging.noise_model import steadied
+from nlc.judging.noise_model import expected_matrix
 from nlc.judging.settings import SETTINGS
 from nlc.noise.verdict import DROP, Verdict, counted_matrix
 
@@ -52,9 +52,7 @@ class Judgement:
 
     def expected_matrix(self) -> Tensor:
         """`P(label | true class)` to train with: the expected counts, steadied. Users get those of the verdicts."""
-        count, counts = self.labels.classes, self.posterior * (self.posterior > NEGLIGIBLE) * self.labels.weights
-        cells = (self.candidates.classes * count + self.labels.current).flatten()
-        return steadied(torch.zeros(count * count).index_add_(0, cells, counts.flatten()).view(count, count))
+        return expected_matrix(self.candidates, self.posterior * self.labels.weights, self.labels.current)
 
     def prior_exponent(self) -> float:
         """How far a classifier has to follow the sizes of the classes, from 0 to 1, to lose next to no accuracy."""

@@ -1,4 +1,4 @@
-"""The two ways to judge labels: from feature vectors, and from the logits of a model."""
+"""The ways to judge labels: from feature vectors, from a finished model's logits, and from those of an epoch."""
 
 from dataclasses import replace
 
@@ -69,37 +69,58 @@ def judge_logits(
     labels: Labels,
     x: Tensor | None = None,
     oddness: Tensor | None = None,
-    *,
-    unseen: bool = False,
     names: Tensor | None = None,
     brief: bool = False,
 ) -> Judgement:
-    """From the logits (N, C) of a model of the true classes.
+    """From the logits (N, C) of a model of the true classes that has learned from other samples.
 
     Args:
         x: Feature vectors, which help to find junk.
-        unseen: Whether the model learned from other samples. If not, it cannot know a class that has too few.
         names: For each class the commonest of its names, if that is known.
-        brief: For a model that is still learning: fit less, and don't sharpen, which would lock its mistakes in.
     """
+    if brief:
+        return judge_epoch(logits, labels, oddness)
     logits = logits.detach().cpu().float()
-    logits, alike = logits - logits.mean(1, keepdim=True), twins(logits, labels, rough=True)
     around = None if x is None else _centres_and_surroundings(standardized(x.cpu()), labels)[1]
-    junk, exempt = Junk(labels, oddness, around), labels.too_small[labels.current] & (alike < 0) & (not unseen)
+    alike, junk = twins(logits, labels, rough=True), Junk(labels, oddness, around)
     names = torch.arange(labels.classes) if names is None else names
     if len(names.unique()) < len(names):
         lowest = logits.amin(1, keepdim=True).expand_as(logits)
         logits = lowest.scatter_reduce(1, names.expand_as(logits), logits, "amax")
-    source, merged = Predictions(logits), labels.renamed(names)
-    candidates = Candidates.best(source.all_scores(), merged.given, merged.current, merged.classes)
-    mixture = Mixture([source], candidates, merged, junk, exempt)
+    mixture = _of_logits(logits, labels.renamed(names), junk, exempt=torch.zeros(len(labels), dtype=torch.bool))
     mixture.guess()
-    for _ in range(1 if brief else SETTINGS.rounds):
+    for _ in range(SETTINGS.rounds):
         mixture.fit(SETTINGS.steps)
-    if not brief:
-        mixture = mixture.simplest()
-        mixture.sharpen()
+    mixture = mixture.simplest()
+    mixture.sharpen()
     return _concluded(mixture, labels, names, alike)
+
+
+def judge_epoch(logits: Tensor, labels: Labels, oddness: Tensor | None = None) -> Judgement:
+    """From the logits (N, C) of a model that is still learning from these samples.
+
+    It cannot know a class that has too few, and sharpening would lock its mistakes in. In a large set, the noise model
+    is fitted to a draw of the rows, and then judges all.
+    """
+    logits = logits.detach().cpu().float()
+    alike, names = twins(logits, labels, rough=True), torch.arange(labels.classes)
+    junk, exempt = Junk(labels, oddness, None), labels.too_small[labels.current] & (alike < 0)
+    pilot = mixture = _of_logits(logits, labels, junk, exempt)
+    enough = max(SETTINGS.pilot[0], SETTINGS.pilot[1] * labels.classes)
+    if len(labels) > 2 * enough:
+        rows = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))[:enough]
+        pilot = _of_logits(logits[rows], labels.drawn(rows), junk.drawn(rows), exempt[rows])
+    pilot.guess()
+    pilot.fit(SETTINGS.steps)
+    if pilot is not mixture:
+        mixture.follow(pilot)
+    return _concluded(mixture, labels, names, alike)
+
+
+def _of_logits(logits: Tensor, labels: Labels, junk: Junk, exempt: Tensor) -> Mixture:
+    source = Predictions(logits - logits.mean(1, keepdim=True))
+    candidates = Candidates.best(source.all_scores(), labels.given, labels.current, labels.classes)
+    return Mixture([source], candidates, labels, junk, exempt)
 
 
 def _centres_and_surroundings(x: Tensor, labels: Labels) -> tuple[Centres, tuple[Neighbours, Kernel]]:
@@ -111,18 +132,18 @@ def _centres_and_surroundings(x: Tensor, labels: Labels) -> tuple[Centres, tuple
 def _concluded(mixture: Mixture, labels: Labels, names: Tensor, alike: Tensor) -> Judgement:
     candidates, posterior = mixture.candidates, _shared(mixture, alike)
     own_names = labels.current.where(candidates.classes == names[labels.current], candidates.classes)
-    weights = mixture.weighing.weights.tolist()
+    weights, chances = mixture.weighing.weights.tolist(), mixture.chances()
     choices = {
         **{f"weight_{source.name}": round(weight, 2) for source, weight in zip(mixture.sources, weights, strict=False)},
         "noise_rate": round(mixture.noise.rate, 4),
         "crowding": round(mixture.anchors.crowding, 3),
         "doubt": round(mixture.doubt, 4),
-        "in_doubt": int(((mixture.chances()[1:].amax(0) > 0.5) & (posterior[0] >= 0.5) & ~mixture.fixed).sum()),
+        "in_doubt": int(((chances[1:].amax(0) > 0.5) & (posterior[0] >= 0.5) & ~mixture.fixed).sum()),
         "lookalike_pull": round(mixture.pull, 3),
         "sharpening": round(mixture.sharpening, 2),
     }
     table = replace(candidates, classes=own_names)
-    return Judgement(labels, table, posterior[:-1], posterior[-1], mixture.chances(), mixture.junk, names, choices)
+    return Judgement(labels, table, posterior[:-1], posterior[-1], chances, mixture.junk, names, choices)
 
 
 def _shared(mixture: Mixture, alike: Tensor) -> Tensor:
@@ -130,7 +151,7 @@ def _shared(mixture: Mixture, alike: Tensor) -> Tensor:
     posterior, rows, count = mixture.posterior.clone(), (alike >= 0).nonzero().squeeze(1), mixture.labels.classes
     if not len(rows):
         return posterior
-    say = (mixture.explained * (mixture.labels.weights + 1e-3) + 1e6 * mixture.labels.reviewed)[rows]
+    say = (mixture.explained() * (mixture.labels.weights + 1e-3) + 1e6 * mixture.labels.reviewed)[rows]
     say *= 1 + 1e-2 * mixture.labels.given[rows] / count  # so that two labels never tie
     classes = F.pad(mixture.candidates.classes[:, rows], (0, 0, 0, 1), value=count)
     cells = (alike[rows] * (count + 1) + classes).unique(return_inverse=True)[1]

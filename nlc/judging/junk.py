@@ -1,5 +1,7 @@
 """Signs that a sample fits no class. A further one needs no code: the evidence for every class is low."""
 
+import copy
+
 import torch
 from torch import Tensor
 
@@ -17,10 +19,12 @@ class Junk:
         shares = labels.witnesses / labels.witnesses.sum()
         shares = (shares + (shares > 0) / (shares > 0).sum()) / 2
         self.likelihood, self.around = shares[labels.given].clamp_min(1e-6), around
-        oddness = torch.zeros(len(labels)) if oddness is None else oddness
-        distance = around[0].distance.clamp_min(1e-6) if around else torch.ones(len(labels))
-        self.distance = distance / distance.median()  # from the neighbours
-        oddness = torch.maximum(*(self._beyond_class(kind, labels) for kind in (oddness, deviations(distance.log()))))
+        oddness = torch.zeros(len(labels)) if oddness is None else self._beyond_class(oddness, labels)
+        self.distance = torch.ones(len(labels))  # from the neighbours, as a multiple of the usual
+        if around:
+            distance = around[0].distance.clamp_min(1e-6)
+            self.distance = distance / distance.median()
+            oddness = oddness.maximum(self._beyond_class(deviations(distance.log()), labels))
         self.oddness = oddness.clamp(*SETTINGS.oddness) - SETTINGS.oddness[0]
         self.odd = oddness > SETTINGS.stray
         # Between two classes, labels are as mixed as those of junk. It takes more classes to tell the two apart.
@@ -31,13 +35,20 @@ class Junk:
             self.mixing = _mixing(around[0], labels, float(shares.square().sum()))
             self.priors += [(clarity * SETTINGS.junk_mixing[0], clarity * SETTINGS.junk_mixing[1]), *[learned] * 3]
 
-    def signs(self, chances: Tensor, explained: Tensor) -> Tensor:
-        """(J, N), from each sample's last chance of being junk, and that of its label if it is none."""
+    def drawn(self, rows: Tensor) -> "Junk":
+        """Of some of the samples, which must have no surroundings."""
+        some = copy.copy(self)
+        some.likelihood, some.oddness = self.likelihood[rows], self.oddness[rows]
+        return some
+
+    def signs(self, chances: Tensor, explained: Tensor | None) -> Tensor:
+        """(J, N), from each sample's last chance of being junk, and after a fit that of its label if it is none."""
         signs = [torch.ones_like(chances), self.oddness]
         if self.around:
-            surprise = self.around[0].mean((self.likelihood / explained).log().clamp(-3, 3))
-            # Mixed labels are no sign where a fit has shown that the evidence predicts them.
-            unexplained = (1 + 2 * surprise).clamp(0, 1) * (explained is not self.likelihood)
+            surprise = unexplained = torch.zeros_like(chances)
+            if explained is not None:  # mixed labels are no sign until a fit has failed to predict them
+                surprise = self.around[0].mean((self.likelihood / explained).log().clamp(-3, 3))
+                unexplained = (1 + 2 * surprise).clamp(0, 1)
             signs += [self.mixing * unexplained, (surprise - surprise.median()) / (surprise.std(correction=0) + 1e-6)]
             signs += [4 * source.mean(chances) for source in self.around]
         return torch.stack(signs)

@@ -12,7 +12,7 @@ from nlc.judging.annotators import Annotators
 from nlc.judging.candidates import Candidates
 from nlc.judging.junk import Junk
 from nlc.judging.labels import JUNK, Labels
-from nlc.judging.noise_model import NoiseModel
+from nlc.judging.noise_model import NoiseModel, expected_matrix
 from nlc.judging.settings import SETTINGS
 from nlc.judging.sharpening import lookalike_pull, reviewed_sharpening, usual_sharpening
 from nlc.judging.sources import Source
@@ -27,10 +27,12 @@ class Mixture:
 
     evidence: Tensor  # weighted
     bias: Tensor
+    prior: Tensor  # the part of each class's bias that follows from its size
     anchors: Anchors
     log_likelihood: float  # of the labels, and of what reviews found
     noiseless = False
     likelihoods: Tensor
+    fitted = False
 
     def __init__(
         self, sources: Sequence[Source], candidates: Candidates, labels: Labels, junk: Junk, exempt: Tensor
@@ -42,11 +44,10 @@ class Mixture:
         self.posterior = torch.cat([(candidates.classes == labels.current) & ~dropped, dropped[None]]).float()
         self.as_labelled = self.posterior
         self.noise: NoiseModel | Annotators = NoiseModel(candidates, self.counts)
-        self.explained = junk.likelihood  # the chance of each label, if its sample is no junk
         self.sharpening, self.pull, self.doubt = 1.0, 0.0, 1.0
         self._no_noise = 0.0, 0.5 / len(labels)  # as bounds on its rate
         self.learn()
-        agreement = torch.stack([self._mean(scores.argmax(0) == 0) for scores in self.scores])
+        agreement = torch.stack([self._mean(scores[0] >= scores.amax(0)) for scores in self.scores])
         self.first_shares = (20 * agreement).softmax(0)
         total, deviation = SETTINGS.total_weight
         priors = [(total * (float(share) + 1 / len(sources)) / 2, deviation) for share in self.first_shares]
@@ -72,27 +73,40 @@ class Mixture:
 
     def fit(self, steps: int) -> None:
         """Fit the weights and the noise model to the labels."""
-        signs = self.junk.signs(self.posterior[-1], self.explained)
+        signs = self.junk.signs(self.posterior[-1], self.explained() if self.fitted else None)
         sizes = self.candidates.totals(self.posterior[:-1] * self.labels.weights) + 0.1
-        prior = SETTINGS.prior_share * (sizes / sizes.mean()).log()
+        self.prior = SETTINGS.prior_share * (sizes / sizes.mean()).log()
         self.anchors = Anchors(self.weighing.evidence(self.scores, signs)[:-1], self.candidates, self.counts)
         bounds = self._no_noise if self.noiseless else self.anchors.bounds(self.doubt)
         for _ in range(steps):
-            self.evidence = self.weighing.evidence(self.scores, signs)
-            bias = self.candidates.of(prior + self.weighing.bias) + self.candidates.stands_for.log()
-            self.bias = F.pad(bias, (0, 0, 0, 1))
-            self.likelihoods = torch.cat(
-                [self.noise.likelihoods(self.posterior[:-1], bounds), self.junk.likelihood[None]]
-            )
-            chances = (self.evidence + self.bias).softmax(0)
-            joint = chances * self.likelihoods
-            self._believe(joint / joint.sum(0))
+            chances, joint = self._expect(signs, self.noise.likelihoods(self.posterior[:-1], bounds))
             self.weighing.step(self.scores, signs, chances, self.posterior, self.counts * self._credible(chances))
         self.log_likelihood = float(
             (joint * self.as_labelled.where(self.fixed, 1)).sum(0).clamp_min(1e-30).log() @ self.counts
         )
-        self.explained = (self.chances() * self.likelihoods[:-1]).sum(0)
-        self.doubt = float(self._mean(1 - self.chances().amax(0)))
+        self.doubt, self.fitted = float(self._mean(1 - self.chances().amax(0))), True
+
+    def follow(self, pilot: "Mixture") -> None:
+        """In place of a fit, take what one found on a draw of the samples."""
+        self.weighing, self.prior, self.noise = pilot.weighing, pilot.prior, pilot.noise
+        self.anchors, self.doubt, self.fitted = pilot.anchors, pilot.doubt, True
+        matrix = expected_matrix(pilot.candidates, pilot.posterior[:-1] * pilot.counts, pilot.labels.given)
+        likelihoods = matrix.take(self.candidates.classes * len(matrix) + self.labels.given)
+        self._expect(self.junk.signs(self.posterior[-1], None), likelihoods)
+
+    def _expect(self, signs: Tensor, likelihoods: Tensor) -> tuple[Tensor, Tensor]:
+        """The E step. Returns the chances before the labels are seen, and those of class and label together."""
+        self.evidence = self.weighing.evidence(self.scores, signs)
+        bias = self.candidates.of(self.prior + self.weighing.bias) + self.candidates.stands_for.log()
+        self.bias, self.likelihoods = F.pad(bias, (0, 0, 0, 1)), torch.cat([likelihoods, self.junk.likelihood[None]])
+        chances = (self.evidence + self.bias).softmax(0)
+        joint = chances * self.likelihoods
+        self._believe(joint / joint.sum(0))
+        return chances, joint
+
+    def explained(self) -> Tensor:
+        """The chance of each label, if its sample is no junk."""
+        return (self.chances() * self.likelihoods[:-1]).sum(0)
 
     def simplest(self) -> "Mixture":
         """Where the classes run into each other, noise has to explain the labels clearly better than overlap does."""

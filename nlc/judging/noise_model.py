@@ -1,9 +1,11 @@
 """How labels go wrong: how often in each class, and to which other labels."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
-from nlc.judging.candidates import Candidates
+from nlc.judging.candidates import Candidates, looked_up, summed
 from nlc.judging.settings import SETTINGS
 
 
@@ -17,9 +19,17 @@ class NoiseModel:
     def __init__(self, candidates: Candidates, weights: Tensor) -> None:
         self.candidates, self.weights = candidates, weights
         self.given, self.others = candidates.classes[0], candidates.classes[1:]
-        self.pairs = (self.others * candidates.count + self.given).unique(return_inverse=True)[1]
         self.patterned = 0.5  # the share of the errors that follow their class's own pattern
         self.rate = 0.0  # of wrong labels, among the samples that belong to a class
+
+    @cached_property
+    def _pairs(self) -> tuple[Tensor, int]:
+        """A number for each confusion of a candidate with a label, and how many there are."""
+        cells, count = self.others * self.candidates.count + self.given, self.candidates.count**2
+        if count <= cells.numel():
+            return cells, count
+        occurring, numbers = cells.unique(return_inverse=True)
+        return numbers, len(occurring)
 
     def likelihoods(self, posterior: Tensor, bounds: tuple[float, float] = (0, 1)) -> Tensor:
         """The chance of each sample's label under each of its candidates, with `rate` held within the bounds."""
@@ -37,12 +47,19 @@ class NoiseModel:
         """The chance that an error of each other candidate goes to the sample's label."""
         own = wrong.sum(0)
         drawn = self.given.bincount(own, self.candidates.count) + SETTINGS.target_prior
-        general = (drawn[self.given] - own) / (drawn.sum() - own - drawn.take(self.others))
-        alike = (self.pairs.flatten().bincount(wrong.flatten()).take(self.pairs) - wrong).clamp_min_(0)
+        general = (looked_up(drawn, self.given) - own) / (drawn.sum() - own - looked_up(drawn, self.others))
+        alike = looked_up(summed(wrong, *self._pairs), self._pairs[0]).sub_(wrong).clamp_min_(0)
         particular = self.patterned * (alike + SETTINGS.pattern_prior * general) / (errors + SETTINGS.pattern_prior)
         either = particular + (1 - self.patterned) * general
         self.patterned = float(((wrong * particular / either).sum() + 1) / (own.sum() + 2))
         return either
+
+
+def expected_matrix(candidates: Candidates, counts: Tensor, given: Tensor) -> Tensor:
+    """`P(label | true class)`, steadied, from how much each sample counts for each of its candidates."""
+    counts, count = counts * (counts > SETTINGS.negligible * counts.sum(0)), candidates.count
+    cells = (candidates.classes * count + given).flatten()
+    return steadied(torch.zeros(count * count).scatter_add_(0, cells, counts.flatten()).view(count, count))
 
 
 def steadied(counts: Tensor) -> Tensor:

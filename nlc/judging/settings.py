@@ -8,6 +8,8 @@ class Settings:
     # The fit.
     rounds: int = 4  # in each, the sources learn from the last posterior
     steps: int = 12  # of EM in a round
+    pilot: tuple[int, int] = (5000, 80)  # rows that suffice to fit an epoch's logits: in all, and for each class
+    negligible: float = 1e-3  # a chance that teaches nothing
     candidates: int = 24  # the classes that are considered for a sample
     drawn_candidates: int = 4  # of those, if there are more classes
     fewest_witnesses: int = 5  # the labels of a class with fewer are taken as they are
