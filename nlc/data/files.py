@@ -5,8 +5,9 @@ import os
 import warnings
 import zlib
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from nlc.data import jpeg
 from nlc.data.decoding import WORKERS, Thumbnails, content_keys, decode, upright
-from nlc.data.samples import MOST_SKETCHED, Inputs
+from nlc.data.samples import MOST_SKETCHED, Inputs, on_host
 from nlc.errors import FileError, require
 
 CACHE_BYTES = 2**31  # a split that is no larger once decoded stays in memory
@@ -24,6 +26,7 @@ PICTURE = 448  # the longer side of a picture for people, at most
 MOST_FAILED = 0.001  # more unreadable files than this share mean a broken copy or a lost disk
 CHUNK = 16  # images in one task of a worker
 TAIL = 1024  # bytes at the end of a file, which with its size tell nearly all files apart
+Encoded = dict[int, tuple[bytearray, jpeg.Sound]]  # by their position in a batch
 
 
 class Files(Inputs):
@@ -34,6 +37,7 @@ class Files(Inputs):
     ) -> None:
         self.root, self.names, self.small = root, names, small or Thumbnails(root)
         self.failed = {}
+        self._sound = np.zeros((len(names), len(jpeg.Sound._fields)), np.uint32)
         self._lay_out(shape, whole)
 
     def __len__(self) -> int:
@@ -56,6 +60,7 @@ class Files(Inputs):
         channels, *sides = shape
         self.margin = min(sides) // 14 if not whole and min(sides) >= ZOOM_FROM else 0
         self._decoded = channels, sides[0] + 2 * self.margin, sides[1] + 2 * self.margin
+        self._frame = jpeg.Frame(*self._decoded[1:], whole)
         self._cache: dict[int, np.ndarray] | None = {} if len(self) * np.prod(self._decoded) <= CACHE_BYTES else None
 
     def select(self, rows: Tensor) -> "Files":
@@ -111,39 +116,67 @@ class Files(Inputs):
 
     def _stored(self, batches: Sequence[Tensor], device: torch.device) -> Iterator[Tensor]:
         channels, height, width = self._decoded
-        rows = torch.cat(list(batches)).cpu().split([len(batch) for batch in batches])  # one wait for the device
+        rows = on_host(batches)
         ahead = 2 + 2 * WORKERS * CHUNK // max(1, len(rows[0]))
-        pending: deque[tuple[Tensor, list[Future[None]]]] = deque()
-
-        def oldest() -> Tensor:
-            images, tasks = pending.popleft()
-            for task in tasks:
-                task.result()
-            return images.to(device, non_blocking=True)
-
+        pending: deque[tuple[Tensor, Tensor, list[Future[Encoded]]]] = deque()
+        leave = self._cache is None and jpeg.has_decoder(device)
         with ThreadPoolExecutor(WORKERS) as pool:
             for batch in rows:
                 images = torch.empty(
                     len(batch), height, width, channels, dtype=torch.uint8, pin_memory=device.type == "cuda"
                 )
-                chunks = zip(images.split(CHUNK), batch.split(CHUNK), strict=True)
-                pending.append((images, [pool.submit(self._fill, part.numpy(), ids.tolist()) for part, ids in chunks]))
+                chunks = [*enumerate(batch.tolist())]
+                tasks = [
+                    pool.submit(self._fill, images.numpy(), chunks[start : start + CHUNK], leave)
+                    for start in range(0, len(chunks), CHUNK)
+                ]
+                pending.append((batch, images, tasks))
                 if len(pending) > ahead:
-                    yield oldest()
+                    yield self._finished(*pending.popleft(), device)
             while pending:
-                yield oldest()
+                yield self._finished(*pending.popleft(), device)
 
-    def _fill(self, images: np.ndarray, rows: list[int]) -> None:
-        cache = {} if self._cache is None else self._cache
-        for position, row in enumerate(rows):
+    def _fill(self, images: np.ndarray, rows: Iterable[tuple[int, int]], leave: bool) -> Encoded:
+        """Decode each row into its position. With `leave`, sound JPEG files are only read, and left to the GPU."""
+        cache, left = {} if self._cache is None else self._cache, {}
+        for position, row in rows:
+            if leave and (encoded := self._encoded(row)):
+                left[position] = encoded
+                continue
             if row not in cache:
-                cache[row] = self._decode(self.names[row])
+                cache[row] = self._decode(row)
             images[position] = cache[row]
+        return left
 
-    def _decode(self, name: str) -> np.ndarray:
-        """One damaged file must not end a run of hours, so it counts as black and is listed."""
+    def _encoded(self, row: int) -> tuple[bytearray, jpeg.Sound] | None:
+        sound = jpeg.Sound(*self._sound[row].tolist())
+        with suppress(OSError):
+            if sound.length and len(content := (self.root / self.names[row]).read_bytes()) == sound.length:
+                return bytearray(content), sound
+        return None
+
+    def _finished(self, rows: Tensor, images: Tensor, tasks: list[Future[Encoded]], device: torch.device) -> Tensor:
+        left = {position: encoded for task in tasks for position, encoded in task.result().items()}
+        if not left:
+            return images.to(device, non_blocking=True)
         try:
-            return decode(self.root / name, *self._decoded, self.stretched)
+            decoded = jpeg.on_gpu([*left.values()], self._frame, device)
+        except RuntimeError as error:  # it does not say which file it dislikes
+            warnings.warn(f"nvJPEG failed, so the CPU decodes these files ({error})", stacklevel=1)
+            self._fill(images.numpy(), [(position, int(rows[position])) for position in left], leave=False)
+            return images.to(device, non_blocking=True)
+        if len(left) == len(images):
+            return decoded
+        positions = torch.tensor([*left]).to(device, non_blocking=True)
+        return images.to(device, non_blocking=True).index_copy_(0, positions, decoded)
+
+    def _decode(self, row: int) -> np.ndarray:
+        """One damaged file must not end a run of hours, so it counts as black and is listed."""
+        name = self.names[row]
+        quick = self._decoded[0] == 3 and jpeg.on_cpu(self.root / name, self._frame)
+        self._sound[row] = (quick and quick[1]) or 0
+        try:
+            return quick[0] if quick else decode(self.root / name, *self._decoded, self.stretched)
         except FileError as error:
             self.failed[name] = error.cause
             require(len(self.failed) <= max(1, MOST_FAILED * len(self)), f"{error}; {len(self.failed)} files so far")

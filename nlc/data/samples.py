@@ -166,11 +166,17 @@ class Source:
         return [split for split in (self.train, self.val, self.test, self.unlabelled, self.trusted) if split]
 
 
+def on_host(batches: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Batches of row numbers, after one wait for the device."""
+    return torch.cat(list(batches)).cpu().split([len(batch) for batch in batches]) if batches else ()
+
+
 def as_input(stored: Tensor) -> Tensor:
     """A stored batch as the network gets it: floats, and images as (B, C, H, W) in channels-last memory."""
     if stored.ndim == 2:
         return stored if stored.dtype == torch.float64 else stored.float()
-    return (stored / 255 if stored.dtype == torch.uint8 else stored.float()).permute(0, 3, 1, 2)
+    x = stored.float()  # divided in place, since fresh memory costs more than the arithmetic
+    return (x.div_(255) if stored.dtype == torch.uint8 else x).permute(0, 3, 1, 2)
 
 
 def sketches(x: Tensor) -> Tensor:
