@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nlc.errors import require
-from nlc.judging import Judgement, Labels, judge_features, judge_logits
+from nlc.judging import Judgement, Labels, judge_epoch, judge_features
 from nlc.judging.noise_model import sizes_behind
 from nlc.judging.settings import SETTINGS
 from nlc.losses import forward_loss, log_columns
@@ -194,7 +194,7 @@ class Relabel(Method):
         labels, oddness = self._labels(self.data.val_ids).drawn(ids), self.data.oddness
         # At first with the sizes, or a rare label that a common class often gets would pass for that class's own.
         prior = 0 if "belongs" in self.samples else _log_shares(labels.witnesses)
-        judged = judge_logits(logits + prior, labels, oddness=oddness[ids], brief=True)
+        judged = judge_epoch(logits + prior, labels, oddness[ids])
         matrix = judged.expected_matrix()
         self._adopt(judged, matrix, sizes := sizes_behind(labels.witnesses, matrix))
         junk = torch.zeros(len(oddness)).scatter_reduce(0, ids, judged.p_junk, "mean", include_self=False)

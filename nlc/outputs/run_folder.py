@@ -1,6 +1,7 @@
 """The callbacks that fill the folder of a run."""
 
 import shutil
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
@@ -29,6 +30,7 @@ FILES = {
     "test": ("summary.json",),
     "predict": ("predictions.csv", "predictions-skipped.csv"),
 }
+PAUSE = 10  # the least seconds between checkpoints on an accelerator, where a write can take longer than an epoch
 
 
 class Checkpoints(Checkpoint, Requeues):
@@ -51,6 +53,7 @@ class Checkpoints(Checkpoint, Requeues):
         self.best_model_path = str(self.path / "checkpoints" / "best.ckpt")
         self.last_model_path = str(self.path / "checkpoints" / "last.ckpt")
         self._fitted: Run | None = None
+        self._saved_epoch, self._saved_at = 0, 0.0
 
     def check_free(self, command: str) -> None:
         """Refuse a folder that holds what this command would write."""
@@ -84,6 +87,7 @@ class Checkpoints(Checkpoint, Requeues):
 
     def on_train_start(self, trainer: Trainer, method: Run) -> None:
         self._fitted, last = method, self.checkpoint_to_resume()
+        self._saved_epoch, self._saved_at = method.fit_state.progress.epochs, time.monotonic()
         resumed = bool(last and trainer.ckpt_path and Path(last).samefile(trainer.ckpt_path))
         if trainer.strategy.broadcast(resumed):
             return
@@ -99,13 +103,17 @@ class Checkpoints(Checkpoint, Requeues):
         self._write_skipped(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, method: Run) -> None:
-        progress = method.fit_state.progress
-        if method.fit_state.in_last_stage and progress.delivered_epoch == progress.epochs:
+        state, progress = method.fit_state, method.fit_state.progress
+        soon = trainer.strategy.root_device.type != "cpu" and time.monotonic() < self._saved_at + PAUSE
+        if trainer.strategy.broadcast(soon and not (state.finished or trainer.should_stop)):
+            return
+        if state.in_last_stage and progress.delivered_epoch > self._saved_epoch:
             with holding(cast(nn.Module, method), progress.chosen):
                 self._save(trainer, self.best_model_path, weights_only=True)
         self._save(trainer, self.last_model_path)
         if trainer.is_global_zero:
             write_metrics(self.path, progress.history)
+        self._saved_epoch, self._saved_at = progress.epochs, time.monotonic()
 
     def on_fit_end(self, trainer: Trainer, method: Run) -> None:
         self._save(trainer, self.best_model_path, weights_only=True)
