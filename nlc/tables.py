@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import chardet
+import numpy as np
 
 from nlc.errors import require
 from nlc.extras import needed
@@ -52,6 +53,8 @@ def as_text(rows: Iterable[Iterable[Any]]) -> list[list[str]]:
 def cell_text(cell: Any) -> str:
     if isinstance(cell, float):
         return "" if cell != cell else str(int(cell)) if cell.is_integer() and abs(cell) < 2**63 else str(cell)
+    if isinstance(cell, np.ndarray):  # whose own text is rounded and cut short
+        cell = cell.tolist()
     return "" if cell is None else _unquoted(str(cell).strip())
 
 

@@ -170,3 +170,12 @@ def test_each_kind_of_data_finds_its_class():
     assert kinds == ["Images"] * 3 + ["Table"] * 2 + ["Arrays", "FromDataset"]
     with pytest.raises(nlc.InputError, match="read as Arrays, which has no option label_column"):
         open_data("a.npz", label_column="y")
+
+
+def test_a_second_spelling_of_the_label_is_no_input_and_follows_an_export():
+    kinds = ["ash", "elm", "oak"] * 5
+    frame = pd.DataFrame({"x": np.arange(15.0) ** 2, "tree": kinds, "tree_id": [7, 8, 9] * 5, "park": [*"pqr"] * 5})
+    audit = nlc.audit(frame, label_column="tree")
+    assert [code["name"] for code in audit.data.info.columns] == ["x"]
+    Path("review.csv").write_text("id,label\n0,oak\n")
+    assert audit.apply(review="review.csv").data.iloc[0].tolist() == [0, "oak", 9, "p"]

@@ -109,7 +109,7 @@ class Audit:
         review: str | Path | None = None,
         link: bool = False,
     ) -> Export:
-        """The corrected data set, as from `nlc.export`. A DataFrame or arrays come back as new ones, without `dest`."""
+        """The corrected data set, as from `nlc.export`. Data in memory comes back as a new object, without `dest`."""
         review = review or review_of_run(self.folder, self.data.hparams.get("review"))
         labels = [] if above is None else self.labels
         return apply(

@@ -9,7 +9,7 @@ COLUMNS = {"label": "holds the labels", "id": "names the samples", "group": "tel
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", help="a folder of class folders, a table of samples and labels, or an .npz file")
+    parser.add_argument("path", help="class folders, a table, an .npz file, or hf://datasets/OWNER/NAME")
     parser.add_argument("--out", help="the run folder; by default a new one under runs/")
     parser.add_argument("--review", metavar="CSV", help="the decisions that you downloaded from an earlier report")
     parser.add_argument("--backbone", metavar="timm/NAME", help="embeds the images; by default DINOv2-S")

@@ -12,7 +12,7 @@ import numpy as np
 
 from nlc.errors import require
 
-Code = dict[str, Any]  # name and kind; a number's centre and gaps, a category's values, or a text's encoder
+Code = dict[str, Any]  # name and kind; a number's centre and gaps, a category's values, a width or an encoder
 Columns = Mapping[str, Sequence[str]]
 
 GAPS = {"", "na", "n/a", "nan", "null", "none", "<na>", "nat", "?", "-", "#n/a"}
@@ -20,6 +20,7 @@ MOST_STRAYS = 0.1  # the share of a column of numbers that may be other words, w
 MOST_VALUES = 100  # of a category; rarer ones share the vector of zeros
 TEXT_LENGTH = 40  # bytes, from which free text is more than a name
 SPACED = re.compile(r"(?<=\d)[ '’](?=\d{3}\b)")  # as in 12 500
+VECTOR = re.compile(r"\[[-+\d.eE,\s]+\]")
 THOUSANDS = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d+)?")
 
 
@@ -27,6 +28,11 @@ def learn(columns: Columns, text_encoder: str, texts: Sequence[str] = ()) -> lis
     """How to turn these columns into features. Those that say nothing, such as names and constants, get no code."""
     codes, worded = [], []
     for name, cells in columns.items():
+        if name not in texts and VECTOR.fullmatch(first := next(filter(None, cells), "")):
+            # Whole numbers in a list are tokens, which are no measure of anything.
+            if any("." in cell for cell in cells[:100]):
+                codes.append({"name": name, "kind": "vector", "width": len(_vector(first))})
+            continue
         counts = Counter(map(_plain, cells))
         for gap in GAPS:
             del counts[gap]
@@ -60,7 +66,16 @@ def _length(cells: Any) -> float:
 
 
 def encode(cells: Sequence[str], code: Code) -> np.ndarray:
-    """The features (N, d) of a column of numbers or categories."""
+    """The features (N, d) of a column of numbers, vectors or categories."""
+    if code["kind"] == "vector":
+        vectors = [_vector(cell) if VECTOR.fullmatch(cell) else np.empty(0) for cell in cells]
+        odd = next((cell for cell, each in zip(cells, vectors, strict=True) if len(each) != code["width"]), None)
+        advice = "put it into the option ignore if it is no input"
+        require(
+            odd is None,
+            f"its column {code['name']!r} should hold {code['width']} numbers a row, but has {odd!r:.40}: {advice}",
+        )
+        return np.stack(vectors)
     if code["kind"] == "category":
         position = {value: number for number, value in enumerate(code["values"])}
         found = np.array([position.get(_plain(cell), -1) for cell in cells])
@@ -73,6 +88,10 @@ def encode(cells: Sequence[str], code: Code) -> np.ndarray:
         f"its column {code['name']!r} should hold numbers, but has {''.join(words[:1])!r}",
     )
     return np.stack([np.where(gaps, 0, values), gaps][: 1 + code["gaps"]], 1).astype(np.float32)
+
+
+def _vector(cell: str) -> np.ndarray:
+    return numbers(cell[1:-1].replace(",", " ").split()).astype(np.float32)
 
 
 def numbers(cells: Sequence[str]) -> np.ndarray:

@@ -9,7 +9,7 @@ from nlc.errors import InputError, require
 
 SPLITS = {
     **dict.fromkeys(("train", "training", ""), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
     "trusted": "trusted",
 }
@@ -18,6 +18,7 @@ HEADS = {
     "split": ("split", "set", "subset", "isvalid"),
     "group": ("group", "groups", "groupid"),
 }
+FEWEST_MIRRORED = 12  # rows, with fewer of which a column may follow the labels by chance
 IS_VALID = {"true": "val", "false": "train"}  # the column of fastai's data sets
 MISSING = re.compile(r"NA|N/A|n/a|[Nn]a[Nn]|NULL|null|None|<NA>|-1([.,]0+)?|#[A-Z/0]+[!?]?")
 
@@ -84,6 +85,15 @@ def one_spelling(labels: Sequence[str]) -> list[str]:
         composed = unicodedata.normalize("NFC", label)
         spelt[label] = commonest.setdefault(composed.casefold() if len(composed) > 1 else composed, composed)
     return [spelt[label] for label in labels]
+
+
+def mirrors(cells: Sequence[str], labels: Sequence[str]) -> bool:
+    """Whether a column only spells the labels in another way, as `label_text` does beside `label`."""
+    spelling: dict[str, str] = {}
+    if any(label and spelling.setdefault(label, cell) != cell for cell, label in zip(cells, labels, strict=True)):
+        return False
+    enough = sum(map(bool, labels)) >= max(FEWEST_MIRRORED, 2 * len(spelling))
+    return enough and len(set(spelling.values())) == len(spelling) > 1
 
 
 def refuse_several_labels(labels: Iterable[str]) -> None:

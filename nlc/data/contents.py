@@ -7,6 +7,7 @@ from nlc.data.arrays import Arrays
 from nlc.data.base import NoisyData
 from nlc.data.decisions import Catalogue, sample_id
 from nlc.data.images import Images
+from nlc.data.own import FromDataset
 from nlc.data.table import Table
 
 
@@ -21,8 +22,8 @@ CONTENT_COLUMNS = Content._fields
 
 def why_no_export(data: NoisyData) -> str:
     """Empty if the data can be written again with other labels."""
-    if not isinstance(data, Images | Table | Arrays):
-        return f"only image files, tables and arrays can be exported, not {data.title}"
+    if not isinstance(data, Images | Table | Arrays | FromDataset):
+        return f"only your own data can be exported, not {data.title}"
     return "its noise was planted, so the data does not have the labels that were judged" * bool(
         data.hparams["noise"] or data.hparams["open_rate"]
     )

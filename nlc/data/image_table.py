@@ -14,6 +14,7 @@ from nlc.errors import InputError, require
 PROBES = 200  # rows by which a column, or the place of the files, is judged
 BESIDE_IMAGES = ("meta", "metadata", "info", "annotations", "labels", "lists", "splits")  # folders of tables
 CLASS_AND_KEY = "classnamekey"  # heads the paths of Food-101N, whose other column says if a label was verified
+FILE_HEADS = ("path", "filepath", "file", "filename", "image", "img")
 Rows = list[list[str]]
 
 
@@ -78,7 +79,7 @@ def _first_file(rows: Rows, finder: "Finder", chosen: str | None) -> tuple[int, 
         start = next((n for n, row in enumerate(rows) if columns.bare(chosen) in map(columns.bare, row)), 0)
         return start + 1, columns.headed(rows[start], "id", chosen) or 0
     if cell := next(((r, c) for r, row in enumerate(rows) for c, cell in enumerate(row) if is_image(cell)), None):
-        return cell
+        return cell[0], _file_column(rows, cell[0], finder)
     # Bare ids. A label or a row number can be the name of a file too, so a column must differ from row to row.
     probed = rows[:: len(rows) // PROBES + 1]
     ids = [n for n in range(len(rows[0])) if sum(row[n].count(" ") < 3 for row in probed) > len(probed) / 2]  # no text
@@ -92,6 +93,20 @@ def _first_file(rows: Rows, finder: "Finder", chosen: str | None) -> tuple[int, 
     heads = columns.listed(rows[0][n] for n in fitting)
     require(len(fitting) == 1, f"several columns could name the images, {heads}: name one with the option id_column")
     return next((r for r, row in enumerate(rows) if row[fitting[0]] in found)), fitting[0]
+
+
+def _file_column(rows: Rows, first: int, finder: "Finder") -> int:
+    """Of several that name files, the one with a usual head, or else the one whose files are there."""
+    named = [n for n, cell in enumerate(rows[first]) if is_image(cell)]
+    if len(named) == 1 or not first:
+        return named[0]
+    header = rows[first - 1]
+    fitting = [n for n in named if columns.bare(header[n]) in FILE_HEADS] or named
+    there = [n for n in named if finder.has([row[n] for row in rows[first : first + PROBES]])]
+    fitting = [n for n in fitting if n in there] or there or fitting
+    heads, same = columns.listed(header[n] for n in fitting), len({Path(rows[first][n]).name for n in fitting}) == 1
+    require(same, f"several columns could name the images, {heads}: name one with the option id_column")
+    return max(fitting, key=lambda n: len(rows[first][n]))
 
 
 def _cells(
@@ -167,6 +182,10 @@ class Finder:
                 f"{path} could be {' or '.join(names[:3])} under {self.base}: name their folder with the option images",
             )
         return self.base, [found.get(path, [path])[0] for path in paths]
+
+    def has(self, paths: Sequence[str]) -> bool:
+        """Whether any of these files is there."""
+        return any((root / path).is_file() for root in self.roots for path in paths) or bool(self.search(paths))
 
     def search(self, cells: Collection[str]) -> dict[str, list[str]]:
         """The files whose path ends as a cell says."""

@@ -13,6 +13,7 @@ from nlc.data.base import NoisyData
 from nlc.data.columns import one_spelling, refuse_several_labels, split_rows
 from nlc.data.decoding import Thumbnails
 from nlc.data.files import Files
+from nlc.data.hub import located
 from nlc.data.image_table import from_table
 from nlc.data.labels import class_names, class_numbers, group_numbers
 from nlc.data.listing import Entry, Listing, from_folders
@@ -29,7 +30,8 @@ class Images(NoisyData):
 
     Args:
         path: A folder of class folders, a folder with train/ and test/ that hold those, or a table of paths or ids
-            with labels: CSV, Excel, Parquet or JSON lines. Or a Hugging Face data set on disk. To predict, any folder.
+            with labels: CSV, Excel, Parquet or JSON lines. Or a Hugging Face data set: on disk, in memory, or
+            as hf://datasets/OWNER/NAME. To predict, any folder.
         size: The side to which images are resized. By default the backbone's own, or else theirs, up to 224.
         images: The folder that holds the files of a table. By default they are looked for from the table's own.
         id_column: The head of the column that names the files, if several could.
@@ -55,15 +57,22 @@ class Images(NoisyData):
         annotators: list[str] | None = None,
         **kwargs: Any,
     ) -> None:
+        location = located(path, kwargs)
+        path = location.stored  # Lightning records the arguments as they are now
         super().__init__(**kwargs)
-        self.path, self.images = Path(path).expanduser(), Path(images).expanduser() if images else None
+        self.location, self.hparams["path"] = location, path
+        self.images = Path(images).expanduser() if images else None
         self.heads, self.exact_labels = {"id": id_column, "label": label_column, "group": group_column}, exact_labels
         self.annotators = annotators or []
         self.choose_size(size)
 
     @property
     def title(self) -> str:
-        return str(self.path)
+        return self.location.title
+
+    @property
+    def path(self) -> Path:
+        return self.location.path
 
     def _from_table(self) -> Listing:
         rows, folder = table_rows(self.path, self.cache)
@@ -82,7 +91,7 @@ class Images(NoisyData):
             )
             listing = from_folders(self.path)
         else:
-            with reading(self.path, "a table"):
+            with self.location.reading():
                 listing = self._from_table()
                 if not self.exact_labels:
                     refuse_several_labels(entry.label for entry in listing.entries)
@@ -105,7 +114,7 @@ class Images(NoisyData):
         bad = small.unreadable([entry.name for entry in entries]) if len(entries) <= MOST_CHECKED else {}
         entries = [entry for entry in entries if entry.name not in bad]
         first_cause = "".join(f"; {name}: {cause}" for name, cause in list(bad.items())[:1])
-        require(entries, f"{self.path} has no readable images{first_cause}")
+        require(entries, f"{self.title} has no readable images{first_cause}")
         side = self.size or _usual_side(root, entries)
         labelled = [entry for entry in entries if entry.label]
         rows = split_rows([entry.split for entry in labelled], self.own_val)
@@ -113,7 +122,7 @@ class Images(NoisyData):
         classes = class_names(np.array([entry.label for entry in splits["train"] or labelled]))
         known = set(classes)
         for name, label, *_ in (*splits["val"], *splits["test"], *splits["trusted"]):
-            require(label in known, f"{self.path}: no training image has the label {label!r} of {name}")
+            require(label in known, f"{self.title}: no training image has the label {label!r} of {name}")
 
         def samples(chosen: list[Entry]) -> Samples | None:
             if not chosen:

@@ -12,39 +12,47 @@ from torch.utils.data import DataLoader, Dataset
 from nlc.data.arrays import Arrays
 from nlc.data.arrow import shards, table_rows
 from nlc.data.base import CACHE, NoisyData
+from nlc.data.hub import HUB, NAME, Location, is_dataset, located
 from nlc.data.image_table import lists_images
 from nlc.data.images import Images
 from nlc.data.own import from_dataset
 from nlc.data.table import Table
-from nlc.errors import reading, require
+from nlc.errors import require
 
 FOR_IMAGES = ("encoder", "encoder_size")
 
 
 def open_data(samples: Any, labels: Any = None, **options: Any) -> NoisyData:
-    """From a path, a dict of arrays, an array with its labels, a DataFrame, or a Dataset or its loader."""
+    """From a path, a Hugging Face data set or its name, arrays, a DataFrame, or a Dataset or its loader."""
+    if isinstance(samples, str | os.PathLike) or is_dataset(samples):
+        require(labels is None, "a path or a Hugging Face data set brings its own labels: see the option label_column")
+        location = located(samples, options)
+        kind = _kind(location, options)
+        return _made(kind, path=location.path if kind is Arrays else location, **options)
     frame = callable(getattr(samples, "itertuples", None))
     if frame and labels is not None:
         samples, labels, options = samples.assign(label=list(labels)), None, options | {"label_column": "label"}
     own = isinstance(samples, Dataset | DataLoader | LightningDataModule)
-    whole = own or frame or isinstance(samples, str | os.PathLike | Mapping)
+    whole = own or frame or isinstance(samples, Mapping)
     require(whole == (labels is None), "an array of samples needs labels, while a path or a dict brings its own")
     if own:
         return from_dataset(samples, **options)
     if frame:
         return _made(Table, frame=samples, **options)
-    if not isinstance(samples, str | os.PathLike):
-        return _made(Arrays, arrays=samples if whole else {"x_train": samples, "y_train": labels}, **options)
-    return _made(_kind(Path(samples).expanduser(), options), path=Path(samples), **options)
+    return _made(Arrays, arrays=samples if whole else {"x_train": samples, "y_train": labels}, **options)
 
 
-def _kind(path: Path, options: Mapping[str, Any]) -> type[NoisyData]:
+def _kind(location: Location, options: Mapping[str, Any]) -> type[NoisyData]:
+    path = location.path
+    if not (path.exists() or path.suffix or (path.parent != Path() and path.parent.exists())):
+        name = HUB + path.as_posix()
+        require(not NAME.fullmatch(name), f"{path}: no such file. A data set of the Hugging Face hub is named {name}")
     if path.suffix.lower() in (".npz", ".npy"):
         return Arrays
     if options.get("images") or (path.is_dir() and not shards(path)):
         return Images
-    with reading(path, "a table"):
-        rows, folder = table_rows(path, Path(options.get("cache", CACHE)).expanduser())
+    with location.reading():
+        rows, folder = table_rows(path, Path(options.get("cache", CACHE)).expanduser(), probing=True)
         return Images if lists_images(rows, folder) else Table
 
 

@@ -194,6 +194,11 @@ class FromDataset(NoisyData):
         with about(self.title):
             return _source(self._surveyed, self.own)
 
+    def part(self, split: str) -> tuple[Unwrapped, np.ndarray | None]:
+        """The user's rows of a split that has been read, and their labels as the Dataset gives them."""
+        part, examples = self._surveyed[split]
+        return part, examples.survey.labels
+
     def _survey(self, split: str, parts: dict[str, Unwrapped]) -> None:
         own, part = self.own, parts[split]
         reader = Reader(part.dataset, part.dataset, own.transforms, own.collate or part.collate)
@@ -257,7 +262,10 @@ def _source(surveyed: Mapping[str, tuple[Unwrapped, Examples]], own: Own) -> Sou
     classes = _classes(labels, own.names or (first.classes if first else None), own.known)
     made = {}
     for split, (part, examples) in surveyed.items():
-        made[split] = Samples.without_labels(examples, part.names)
+        names: list = part.names
+        if split in ("val", "test") and isinstance(names[0], str):  # a training file may have the same path
+            names = [f"{split}:{name}" for name in names]
+        made[split] = Samples.without_labels(examples, names)
         if split in labels:
             made[split].y = _numbers(labels[split], surveyed[split][1].survey.labels, classes, f"the {split} labels")
     if train := made.get("train"):

@@ -45,7 +45,11 @@ def sheet_of(rows: list[list[str]], chosen: Mapping[str, str | None], ignore: Se
         roles["label"], cause = _label(cells, free, chosen.get("label")), ""
     except InputError as error:  # a table to predict needs none
         cause = str(error)
-    return Sheet(cells, roles, [head for head in free if head != roles.get("label")], cause)
+    inputs = [head for head in free if head != roles.get("label")]
+    if "label" in roles:
+        labels = list(map(columns.label_of, cells[roles["label"]]))
+        inputs = [head for head in inputs if not columns.mirrors(cells[head], labels)] or inputs
+    return Sheet(cells, roles, inputs, cause)
 
 
 def _roles(cells: dict[str, list[str]], free: list[str], chosen: Mapping[str, str | None]) -> dict[str, str]:

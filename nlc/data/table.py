@@ -15,13 +15,14 @@ from torch import Tensor
 from nlc.data import coding, columns
 from nlc.data.arrow import table_rows
 from nlc.data.base import NoisyData
+from nlc.data.hub import located
 from nlc.data.labels import class_names, class_numbers, group_numbers
 from nlc.data.loaders import Place
 from nlc.data.samples import NO_LABEL, Inputs, Samples, Source
 from nlc.data.sentences import ENCODER, embed_texts
 from nlc.data.sheet import Sheet, sheet_of
 from nlc.data.votes import Tally, tally
-from nlc.errors import about, reading, require
+from nlc.errors import about, require
 from nlc.protocol import Info
 from nlc.tables import as_text
 
@@ -32,7 +33,8 @@ class Table(NoisyData):
     """One sample in each row, with numbers, categories, texts and gaps in its columns.
 
     Args:
-        path: A CSV, Excel, Parquet or JSON lines file, or the folder of a Hugging Face data set.
+        path: A CSV, Excel, Parquet or JSON lines file. Or a Hugging Face data set: on disk, in memory, or as
+            hf://datasets/OWNER/NAME.
         frame: A pandas DataFrame, instead of a file.
         label_column: The head of the labels, unless it is `label` or only one column can be meant.
         id_column: The head of the ids that results use. By default one such as `id`, or else the row numbers.
@@ -62,24 +64,26 @@ class Table(NoisyData):
         annotators: list[str] | None = None,
         **kwargs: Any,
     ) -> None:
+        location = None if path is None else located(path, kwargs)
+        path = location.stored if location else None  # Lightning records the arguments as they are now
         super().__init__(**kwargs)
         require((path is None) != (frame is None), "Table needs either the path of a file, or a frame")
-        self.path, self.frame_given = Path(path).expanduser() if path else None, frame
+        self.location, self.hparams["path"], self.frame_given = location, path, frame
         self.heads = {"id": id_column, "label": label_column, "group": group_column}
         self.text_columns, self.ignore, self.text_encoder = text_columns or [], ignore or [], text_encoder
         self.exact_labels, self.annotators = exact_labels, annotators or []
 
     @property
     def title(self) -> str:
-        return str(self.path or "Table")
+        return self.location.title if self.location else "Table"
 
     @cached_property
     def sheet(self) -> Sheet:
-        if self.path is None:
+        if self.location is None:
             with about(self.title):
                 return self._sheet_of(frame_rows(self.frame_given))
-        with reading(self.path, "a table"):
-            return self._sheet_of(table_rows(self.path, self.cache)[0])
+        with self.location.reading():
+            return self._sheet_of(table_rows(self.location.path, self.cache)[0])
 
     def _sheet_of(self, rows: list[list[str]]) -> Sheet:
         self.tally = votes = tally(rows, self.heads, self.annotators, self.exact_labels, self.ignore)

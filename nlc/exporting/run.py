@@ -2,20 +2,23 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nlc.data import Arrays, Images, NoisyData, Table
+from nlc.data import Arrays, FromDataset, Images, NoisyData, Table
 from nlc.data.contents import Content, why_no_export
 from nlc.data.decisions import DROP, Decision, read_decisions, write_decisions
+from nlc.data.hub import Location
 from nlc.errors import reading, require
 from nlc.exporting.arrays import ArrayForm
 from nlc.exporting.corrections import Change, Corrections, Matcher, suggestions_above
 from nlc.exporting.draft import check_free, drafting
 from nlc.exporting.folders import ClassFolders
 from nlc.exporting.form import Form
+from nlc.exporting.own import OwnForm
 from nlc.exporting.tables import ImageTable, SampleTable
 from nlc.reviewing.run import Run
 from nlc.tables import JSON, PARQUET, SHEETS, write_rows
@@ -28,7 +31,7 @@ WHOLE = {"review": None, "classes": None, "encoder": None}  # options under whic
 class Export:
     """A corrected data set."""
 
-    data: Any  # the path to audit or train on, or the DataFrame or arrays of data that was in memory
+    data: Any  # the path to audit or train on, or a new object for data that was in memory
     changes: list[dict[str, Any]]
     unapplied: list[Decision]
     images: Path | None = None  # for the option of that name, if the source needed it
@@ -78,8 +81,12 @@ def export(
 def reopened(data: NoisyData) -> NoisyData:
     """The same data, to be read again as it is now."""
     require(not (cause := why_no_export(data)), cause)
-    own = {"arrays": data.arrays} if isinstance(data, Arrays) else {}
-    return type(data)(**dict(data.hparams) | WHOLE | ({"frame": data.frame_given} if isinstance(data, Table) else own))
+    options: dict[str, Any] = dict(data.hparams) | WHOLE
+    if isinstance(data, Images | Table):
+        options |= {"path": data.location} | ({"frame": data.frame_given} if isinstance(data, Table) else {})
+    elif isinstance(data, Arrays | FromDataset):
+        options |= {"arrays": data.arrays} if isinstance(data, Arrays) else {"own": data.own}
+    return type(data)(**options)
 
 
 def review_of_run(folder: Path | None, earlier: str | Path | None) -> str | Path | None:
@@ -99,9 +106,14 @@ def apply(
 ) -> Export:
     """`data` has not been read yet, `labels` are the rows of labels.csv, and `then` those of contents.csv."""
     require(not (cause := why_no_export(data)), cause)
-    in_memory = not data.hparams["path"]
+    location = data.location if isinstance(data, Images | Table) else None
+    if location and location.dataset is not None and not dest:
+        options: dict[str, Any] = {"review": review, "above": above, "link": False, "labels": labels, "then": then}
+        return _through_cache(location, partial(apply, data, **options))
+    in_memory = not data.hparams.get("path")
     require(dest or in_memory, f"name a new folder for the corrected copy of {data.title}")
-    require(not (dest and in_memory), "data that was in memory is returned, so it takes no folder")
+    returned = in_memory and not isinstance(data, FromDataset)
+    require(not (dest and returned), "data that was in memory is returned, so it takes no folder")
     require(above is None or 0 <= above < 1, f"above is a probability from 0 to below 1, not {above}")
     require(review or above is not None, "nothing was reviewed: name a review file, or apply suggestions with above")
     suggested = {} if above is None else suggestions_above(labels, above)
@@ -125,7 +137,16 @@ def apply(
     return replace(_result(dest / path, corrections), images=images and dest / images, changes_file=dest / listed.name)
 
 
+def _through_cache(location: Location, write: Callable[[Path], Export]) -> Export:
+    """A Hugging Face data set maps its rows from files, so the corrected one needs some."""
+    done: list[Export] = []
+    folder = location.keep(lambda draft: done.append(write(draft)))
+    return replace(done[0], data=location.loaded(folder), changes_file=None)
+
+
 def form_of(data: NoisyData) -> Form:
+    if isinstance(data, FromDataset):
+        return OwnForm(data)
     if isinstance(data, Images):
         listing = data.listing()
         return ImageTable(data, listing) if listing.body else ClassFolders(listing)
@@ -141,8 +162,8 @@ def _corrections(matcher: Matcher, review: str | Path | None, suggested: Mapping
 
 
 def _stamp(data: NoisyData) -> tuple[int, int] | None:
-    path = data.hparams["path"]
-    return (path.stat().st_size, path.stat().st_mtime_ns) if path and path.is_file() else None
+    path = data.hparams.get("path")
+    return (path.stat().st_size, path.stat().st_mtime_ns) if isinstance(path, Path) and path.is_file() else None
 
 
 def _result(data: Any, corrections: Corrections) -> Export:

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from nlc.data.arrow import batches
+from nlc.data.arrow import batches, features_of
 from nlc.data.listing import file_names
 from nlc.exporting.draft import Draft
 from nlc.exporting.edits import Edits
@@ -46,10 +46,10 @@ def write_shards(source: Path, files: list[Path], draft: Draft, name: Path, edit
         kept[places[row]] = False
     stored = {column: values.to_pylist() for column, values in old.items()}
     cells = {places[row]: edits.cells(row, lambda r, c: stored[c][places[r]]) for row in edits.relabelled}
-    features = _features(_schema(files[0]))
+    features = features_of(_schema(files[0]))
     new = {}
     for column, head in heads.items():
-        if features.get(head, {}).get("_type") == "ClassLabel":
+        if features.get(head, {}).get("_type") == "ClassLabel" and column in edits.columns:
             labels = {places[row]: edits.labels[row] for row in edits.relabelled}
             new[head] = _numbered(old[column], features[head], labels, edits)
         else:
@@ -89,11 +89,6 @@ def _column(files: list[Path], head: str) -> Any:
 
 def _rows_at_once(file: Path) -> int:
     return max(1, BYTES * _count(file) // file.stat().st_size) if file.suffix != ".arrow" else 1
-
-
-def _features(schema: Any) -> dict[str, Any]:
-    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    return {head: feature for head, feature in features.items() if isinstance(feature, dict)}
 
 
 def _plain(old: Any, cells: dict[int, Any]) -> Column:

@@ -30,10 +30,10 @@ class SampleTable(Form):
         self.data, self.source = data, data.read()
         require(self.source.train, f"{data.title}: {self.source.no_labels or 'it has no labelled rows'}")
         self.catalogue = Catalogue(self.source.classes, self.source.train, self.source.test, self.source.val)
-        self.named, self.folders = "id" in data.sheet.roles, [data.path] if data.path else []
+        self.named, self.folders = "id" in data.sheet.roles, [data.location.path] if data.location else []
 
     def write(self, corrections: Corrections, draft: Draft) -> tuple[Path, None]:
-        path = Path(self.data.title)
+        path = self.folders[0]
         edits = self._edits(_rows(self.data, path), corrections)
         return _write(self.data, path, draft, _alone(path), edits), None
 
@@ -44,13 +44,12 @@ class SampleTable(Form):
         places = {row: row - 1 for row in range(1, len(edits.rows))}
         if len(places) != len(frame):
             places = edits.places(frame.astype(object).where(frame.notna(), None).itertuples(index=False), first=1)
-        ((column, head),) = edits.heads(frame.columns).items()
-        stored = frame[head].tolist()
-        values = list(stored)
-        for row in edits.relabelled:
-            values[places[row]] = edits.cells(row, lambda row, _: stored[places[row]])[column]
-        frame = frame.copy()
-        frame[head] = _like(frame[head], values, corrections)
+        heads, frame = edits.heads(frame.columns), frame.copy()
+        stored = {column: frame[head].tolist() for column, head in heads.items()}
+        cells = {places[row]: edits.cells(row, lambda r, c: stored[c][places[r]]) for row in edits.relabelled}
+        for column, head in heads.items():
+            values = [cells[place][column] if place in cells else old for place, old in enumerate(stored[column])]
+            frame[head] = _like(frame[head], values, corrections)
         return frame.iloc[sorted(set(range(len(frame))) - {places[row] for row in edits.dropped})]
 
     def _edits(self, rows: list[list[str]], corrections: Corrections) -> Edits:
