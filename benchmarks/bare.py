@@ -6,35 +6,29 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from work import Work
 
-import nlc
-from nlc.backbones.small import cnn
 from nlc.data.augment import crop_and_flip
 from nlc.training.hardware import has_fast_bf16
 
 
-def epoch_seconds(root: Path, scratch: Path, size: int, batch: int, epochs: int) -> list[float]:
+def epoch_seconds(work: Work, scratch: Path) -> list[float]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    data = nlc.FashionMNIST(root=root, train_size=size)
-    data.setup("fit")
-    images, labels, held_out = (
-        F.pad(data.train.x.array, (0, 0, 1, 1, 1, 1)).to(device),
-        data.given.to(device),
-        size // 10,
-    )
-    network = nn.Sequential(cnn((1, 28, 28)), nn.Linear(1152, 10)).to(device, memory_format=torch.channels_last)
+    images = F.pad(torch.from_numpy(work.images), (0, 0, 1, 1, 1, 1)).to(device)
+    labels, held_out = torch.from_numpy(work.labels).to(device), work.size // 10
+    network: nn.Module = work.network().to(device, memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(network.parameters(), 4e-3, weight_decay=0.3, fused=True)
     generator, bf16 = torch.Generator(device), has_fast_bf16(device)
 
     def loss(x: Tensor, y: Tensor) -> Tensor:
         with torch.autocast(device, torch.bfloat16, bf16):
-            return F.cross_entropy(network((x.permute(0, 3, 1, 2) / 255 - 0.286) / 0.353), y)
+            return F.cross_entropy(network((x.permute(0, 3, 1, 2) / 255 - 0.5) / 0.29), y)
 
     seconds = []
-    for _ in range(epochs):
+    for _ in range(work.epochs):
         started = time.perf_counter()
         network.train()
-        for rows in (held_out + torch.randperm(size - held_out, device=device)).split(batch):
+        for rows in (held_out + torch.randperm(work.size - held_out, device=device)).split(work.batch):
             loss(crop_and_flip(images[rows], 1, True, generator), labels[rows]).backward()
             optimizer.step()
             optimizer.zero_grad()

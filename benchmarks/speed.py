@@ -24,6 +24,7 @@ import stock
 import timm
 import torch
 from PIL import Image
+from work import Work
 
 import nlc
 import nlc.methods
@@ -32,7 +33,6 @@ from nlc.data import files
 from nlc.outputs.quiet import quiet_lightning
 from nlc.training.hardware import default_precision
 
-EPOCHS = 4  # the first is not counted
 GPU = torch.cuda.is_available
 
 
@@ -66,35 +66,35 @@ def fitted(method: nlc.Method, data: nlc.NoisyData, scratch: Path, **options: An
     return [float(epoch["seconds"]) for epoch in method.progress.history]
 
 
-def through_cli(root: Path, scratch: Path, size: int, batch: int, epochs: int) -> list[float]:
-    options = [f"--data.root={root}", f"--data.train_size={size}", f"--model.batch_size={batch}", f"--out={scratch}"]
-    quiet = [f"--model.epochs={epochs}", "--trainer.enable_progress_bar=false"]
-    method = run("fit", ["--model=Baseline", "--data=FashionMNIST", *options, *quiet]).model
+def through_cli(work: Work, scratch: Path) -> list[float]:
+    np.savez(scratch / "set.npz", x_train=work.images, y_train=work.labels)
+    data = ["--data=Arrays", f"--data.path={scratch / 'set.npz'}", "--data.shift=1", "--data.flip=true"]
+    model = [f"--model.backbone={work.backbone}", f"--model.batch_size={work.batch}", f"--model.epochs={work.epochs}"]
+    quiet = [f"--out={scratch / 'run'}", "--trainer.enable_progress_bar=false"]
+    method = run("fit", ["--model=Baseline", *data, *model, *quiet]).model
     return [float(epoch["seconds"]) for epoch in method.progress.history]
 
 
-def through_python(root: Path, scratch: Path, size: int, batch: int, epochs: int, options: dict) -> list[float]:
-    method = nlc.Baseline(batch_size=batch, epochs=epochs, compile=options.pop("compile", False))
-    return fitted(method, nlc.FashionMNIST(root=root, train_size=size), scratch, **options)
+def through_python(work: Work, scratch: Path, compile: bool | None = None, precision: str | None = None) -> list[float]:
+    method = nlc.Baseline(work.backbone, work.epochs, work.batch, compile=compile)
+    return fitted(method, work.data(), scratch, precision=precision or default_precision("auto"))
 
 
-def loops(root: Path) -> None:
+def loops() -> None:
     """`Baseline` with `cnn` and augmentation, validation included, beside our two baselines."""
     counts = [count for count in (0, 2, 8, 16) if count <= (os.cpu_count() or 1)]
     runs: dict[str, tuple] = {f"stock Lightning, {n} workers": (stock.epoch_seconds, n) for n in counts}
-    runs |= {"bare loop": (bare.epoch_seconds,), "nlc fit": (through_cli,), "Python": (through_python, {})}
-    runs |= {"Python, fp32": (through_python, {"precision": "32-true"})}
-    runs |= {"Python, compiled": (through_python, {"compile": True})} if GPU() else {}
+    runs |= {"bare loop": (bare.epoch_seconds,), "nlc fit": (through_cli,), "Python": (through_python,)}
+    runs |= {"Python, fp32": (through_python, None, "32-true")}
     header("Images", "Batch", "Run", "Seconds an epoch", "Speed against stock", "Time against bare", "Peak MB")
-    for size, batch in ((3_000, 128), (30_000, 128), (6_000, 32)):
-        epochs = EPOCHS if size > 10_000 else 2 * EPOCHS
-        results = {name: measured(work, root, size, batch, epochs, *more) for name, (work, *more) in runs.items()}
+    for work in (Work(3_000, 128, 8), Work(30_000, 128, 4), Work(6_000, 32, 8)):
+        results = {name: measured(loop, work, *more) for name, (loop, *more) in runs.items()}
         seconds = {name: statistics.median(times[1:]) for name, (times, _) in results.items()}
         best = min((name for name in seconds if name.startswith("stock")), key=seconds.__getitem__)
         for name, value in seconds.items():
             if name == best or not name.startswith("stock"):
                 ratios = f"{seconds[best] / value:.2f}x", f"{value / seconds['bare loop']:.2f}x"
-                row(f"{size:,}", batch, name, f"{value:.2f}", *ratios, results[name][1])
+                row(f"{work.size:,}", work.batch, name, f"{value:.2f}", *ratios, results[name][1])
 
 
 class Steps(L.Callback):
@@ -112,10 +112,10 @@ class Steps(L.Callback):
         self.last = now
 
 
-def step_seconds(root: Path, scratch: Path, names: list[str]) -> dict[str, float]:
+def step_seconds(names: list[str], scratch: Path) -> dict[str, float]:
     """Methods take turns, so that a slow moment of the machine does not fall on one of them."""
     steps = {name: Steps() for name in names}
-    data = nlc.FashionMNIST(root=root, train_size=1200, noise="symmetric", noise_rate=0.3, trusted=200)
+    data = Work(1200, 128, 2).data(noise="symmetric", noise_rate=0.3, trusted=200)
     for _ in range(3):
         for name, watch in steps.items():
             method = getattr(nlc, name)(epochs=2)
@@ -123,9 +123,9 @@ def step_seconds(root: Path, scratch: Path, names: list[str]) -> dict[str, float
     return {name: statistics.median(watch.seconds) for name, watch in steps.items()}
 
 
-def methods(root: Path) -> None:
+def methods() -> None:
     """A step of each method with its defaults."""
-    seconds, _ = measured(step_seconds, root, [name for name in nlc.methods.__all__ if name != "Method"])
+    seconds, _ = measured(step_seconds, [name for name in nlc.methods.__all__ if name != "Method"])
     header("Method", "Images a second", "Time against Baseline")
     for name, value in sorted(seconds.items(), key=lambda item: item[1]):
         row(name, f"{1 / value:,.0f}", f"{value / seconds['Baseline']:.2f}x")
@@ -151,7 +151,7 @@ def resnet50_seconds(count: int, scratch: Path, source: str) -> float:
     return fitted(method, data, scratch, logger=False, enable_checkpointing=False)[-1] / count
 
 
-def image_files(root: Path) -> None:
+def image_files() -> None:
     """JPEG files into ResNet-50 at 224 pixels, beside arrays that are already on the device."""
     count = 4096 if GPU() else 64
     results = {
@@ -174,7 +174,7 @@ def audit_seconds(count: int, scratch: Path) -> float:
     return time.perf_counter() - started
 
 
-def scaling(root: Path) -> None:
+def scaling() -> None:
     """A whole audit of feature vectors, 384 wide in fp32, with its run folder."""
     results = {count: measured(audit_seconds, count) for count in (100_000, 1_000_000)}
     header("Vectors", "Their MB", "Seconds", "Time against the first", "Peak MB")
@@ -183,7 +183,7 @@ def scaling(root: Path) -> None:
         row(f"{count:,}", f"{count * 384 * 4 / 2**20:,.0f}", f"{seconds:.1f}", ratio, memory)
 
 
-def start(root: Path) -> None:
+def start() -> None:
     """Commands that train nothing."""
     header("Command", "Seconds")
     for args in ("--help", "fitt", "audit --help", "audit --oops", "study --help", "fit --help"):
@@ -195,13 +195,12 @@ def start(root: Path) -> None:
 def main() -> None:
     parts = {part.__name__: part for part in (loops, methods, image_files, scaling, start)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", type=Path, help="the folder with Fashion-MNIST's four idx.gz files")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     args = parser.parse_args()
     multiprocessing.set_forkserver_preload(["nlc.commands.lightning_cli", "timm", "stock"])
     for name in args.parts:
         print(f"\n{parts[name].__doc__}")
-        parts[name](args.root)
+        parts[name]()
 
 
 if __name__ == "__main__":

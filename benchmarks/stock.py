@@ -1,26 +1,37 @@
 """The usual way to train an image classifier with Lightning: a torchvision Dataset with per-sample transforms."""
 
-import gzip
 import time
 from pathlib import Path
 from typing import Any
 
 import lightning as L
 import torch
+from PIL import Image
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
-from torchvision import datasets, transforms
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
+from work import Work
 
-from nlc.backbones.small import cnn
+
+class Pictures(Dataset):
+    def __init__(self, work: Work, rows: slice, steps: list[Any]) -> None:
+        self.images, self.labels, self.transform = work.images[rows], work.labels[rows], transforms.Compose(steps)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, row: int) -> tuple[Tensor, int]:
+        return self.transform(Image.fromarray(self.images[row].squeeze())), int(self.labels[row])
 
 
 class Stock(L.LightningModule):
-    """The same layers, optimiser and batch as `nlc.Baseline(backbone="cnn")`."""
+    """The same layers, optimiser and batch as `nlc.Baseline`."""
 
-    def __init__(self) -> None:
+    def __init__(self, network: nn.Sequential) -> None:
         super().__init__()
-        self.network = nn.Sequential(cnn((1, 28, 28)), nn.Linear(1152, 10))
-        self.network[0][-1] = nn.Dropout(0.3)
+        self.network, layers = network, network[0][0]
+        if isinstance(layers[-1], nn.Dropout):  # torch's own
+            layers[-1] = nn.Dropout(layers[-1].p)
         self.seconds: list[float] = []
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
@@ -41,29 +52,12 @@ class Stock(L.LightningModule):
         self.seconds.append(time.perf_counter() - self.started)
 
 
-def epoch_seconds(root: Path, scratch: Path, size: int, batch: int, epochs: int, workers: int) -> list[float]:
-    """Train on `size` images of the four idx.gz files in `root`, a tenth of them for validation."""
-    raw = scratch / "FashionMNIST" / "raw"
-    raw.mkdir(parents=True, exist_ok=True)
-    for path in root.glob("*-ubyte.gz"):
-        (raw / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
-    plain = [transforms.ToTensor(), transforms.Normalize(0.286, 0.353)]
-    augmented = [transforms.RandomCrop(28, padding=1), transforms.RandomHorizontalFlip(), *plain]
-
-    def loader(steps: list[Any], rows: range, shuffle: bool) -> DataLoader:
-        images = datasets.FashionMNIST(scratch, transform=transforms.Compose(steps))
-        return DataLoader(
-            torch.utils.data.Subset(images, rows),
-            batch_size=batch,
-            shuffle=shuffle,
-            num_workers=workers,
-            persistent_workers=workers > 0,
-            pin_memory=torch.cuda.is_available(),
-        )
-
-    model = Stock()
-    trainer = L.Trainer(
-        max_epochs=epochs, devices=1, default_root_dir=scratch, enable_progress_bar=False, enable_model_summary=False
-    )
-    trainer.fit(model, loader(augmented, range(size // 10, size), True), loader(plain, range(size // 10), False))
+def epoch_seconds(work: Work, scratch: Path, workers: int) -> list[float]:
+    plain = [transforms.ToTensor(), transforms.Normalize(0.5, 0.29)]
+    augmented = [transforms.RandomCrop(work.shape[:2], padding=1), transforms.RandomHorizontalFlip(), *plain]
+    options = {"num_workers": workers, "persistent_workers": workers > 0, "pin_memory": torch.cuda.is_available()}
+    train = DataLoader(Pictures(work, slice(work.size // 10, None), augmented), work.batch, True, **options)
+    val = DataLoader(Pictures(work, slice(work.size // 10), plain), work.batch, **options)
+    model, quiet = Stock(work.network()), {"enable_progress_bar": False, "enable_model_summary": False}
+    L.Trainer(max_epochs=work.epochs, devices=1, default_root_dir=scratch, **quiet).fit(model, train, val)
     return model.seconds
