@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test gpu lint
 
 demo: .venv/installed
 	$(BIN)/python -m nlc.demo
 
 test: .venv/installed
 	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+# It downloads CIFAR-10 and its human labels. Options of the benchmark go into OPTIONS.
+gpu: .venv/installed
+	$(BIN)/pytest -q -n 8 -m gpu
+	$(BIN)/python benchmarks/gpu.py $(OPTIONS)
 
 lint: .venv/installed .venv/node_modules
 	$(BIN)/ruff check .
