@@ -1,10 +1,11 @@
-"""Writing files so that a killed process never leaves half of one, and two runs never share a folder."""
+"""Where files go, and writing them so that a killed process never leaves half of one."""
 
 import os
 import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import resources
 from pathlib import Path
 
 from nlc.errors import writing
@@ -29,3 +30,13 @@ def write_text(path: Path, text: str) -> None:
 
 def new_run_path(name: str) -> Path:
     return Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(2)}")
+
+
+def shipped_configs() -> Path:
+    return Path(str(resources.files("nlc.configs")))
+
+
+def or_shipped(name: str, folder: Path = Path()) -> str:
+    """The installed copy of a file such as configs/mlcgr/tuned.yaml, if the folder has none. Else the name."""
+    shipped = name.startswith("configs/") and not (folder / name).exists()
+    return str(copy) if shipped and (copy := shipped_configs() / name.removeprefix("configs/")).is_file() else name

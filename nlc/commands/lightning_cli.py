@@ -23,7 +23,7 @@ from nlc.commands.helping import class_help
 from nlc.commands.messages import short_message
 from nlc.commands.peeking import Component, peek
 from nlc.errors import InputError, require
-from nlc.files import new_run_path
+from nlc.files import new_run_path, or_shipped
 from nlc.methods import Method
 from nlc.outputs import RunFolder, SampleHistory, TestCurve
 from nlc.outputs.access import data_of
@@ -46,6 +46,7 @@ BASES: dict[str, type] = {"model": Method, "data": LightningDataModule}
 
 @quiet_lightning()
 def run(command: str, args: list[str]) -> "Cli":
+    args = [option + equals + or_shipped(value) for option, equals, value in (arg.rpartition("=") for arg in args)]
     named = peek(args)
     _answer_help(args)
     checkpoint = read_checkpoint(named.ckpt_path) if named.ckpt_path else None

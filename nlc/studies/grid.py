@@ -6,13 +6,13 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from nlc.errors import InputError, reading, require
+from nlc.files import or_shipped, shipped_configs
 
 KEYS = ("title", "methods", "data", "seeds", "grid", "options", "baseline", "curves", "cluster")
 SEED_OPTIONS = ("seed_everything", "data.noise_seed", "data.split_seed")
@@ -51,13 +51,13 @@ class Grid:
 
 
 def shipped() -> dict[str, Path]:
-    folder = Path(str(resources.files("nlc.configs") / "studies"))
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return {path.stem: path for path in sorted(shipped_configs().glob("studies/*.yaml"))}
 
 
 def read_grid(config: str | Path, extra: Sequence[str] = (), seeds: Sequence[int] | None = None) -> Grid:
     """`config` is a file or the name of a shipped study. `extra` goes to every cell, after all else."""
-    path = Path(config) if Path(config).is_file() else shipped().get(str(config))
+    file = Path(or_shipped(str(config)))
+    path = file if file.is_file() else shipped().get(str(config))
     require(path, f"{config} is neither a file nor a shipped study: {', '.join(shipped())}")
     assert path
     for arg in extra:
@@ -131,7 +131,8 @@ def _entries(spec: dict[str, Any], key: str, folder: Path) -> dict[str, tuple[li
         options = _mapping(entry, str(name))
         chosen = options.pop(part, name)
         if "config" in options:
-            with reading(config := folder / options.pop("config"), f"a YAML config with the key {part}"):
+            config = folder / or_shipped(options.pop("config"), folder)
+            with reading(config, f"a YAML config with the key {part}"):
                 chosen = _load(config)[part]
         for option in options if part == "model" else ():
             require(
