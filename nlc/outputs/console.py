@@ -10,6 +10,32 @@ from tqdm import tqdm
 from nlc.outputs.access import Run
 
 SHOWN = ("train/loss", "val/loss", "val/acc")
+LINES = {
+    "epochs": "{method} on {data}: {epochs} epochs in {seconds:.0f} s, chose epoch {chosen_epoch}",
+    "val/acc": "  validation     {val/acc:.2%} agree with the given labels, loss {val/loss:.4f}",
+    "test/acc": "  test accuracy  {test/acc:.2%}, loss {test/loss:.4f}",
+    "test/acc_top5": "  top-5 accuracy {test/acc_top5:.2%}",
+    "labels/count": "  flagged        {labels/flagged:,} of {labels/count:,} labels",
+    "labels/expected_wrong": "  wrong labels   about {labels/expected_wrong:,.0f}, flagged or not",
+    "relabel/in_doubt": "  in doubt       {relabel/in_doubt:,} more labels disagree with the evidence, "
+    "and come next in the list",
+    "audit/test_labels": "  test labels    {audit/test_labels:,} flagged",
+    "audit/duplicates": "  duplicates     {audit/duplicates:,} pairs differ in label or split",
+    "audit/groups": "  groups         {audit/groups:,} sets of copies count as one sample each",
+    "audit/strays": "  strays         {audit/strays:,} samples fit no class",
+    "audit/faults": "  faults         {audit/faults:,} images are blank, dark, blurred or otherwise faulty",
+    "audit/merges": "  merges         {audit/merges:,} of the classes seem to be another under a second name",
+    "audit/annotators": "  annotators     {audit/annotators:,}, rated in annotators.csv; see also consensus.csv",
+    "audit/unlabelled": "  unlabelled     {audit/unlabelled:,} samples have a suggestion in unlabelled.csv",
+    "labels/f1": "  truly wrong    {labels/noise_rate:.1%}, found with F1 {labels/f1:.3f}",
+    "labels/accuracy": "  corrected      {labels/accuracy:.1%} of the labels are right",
+    "transition/source": "  matrix         {transition/source}",
+    "transition/rre": "  matrix error   RRE {transition/rre:.4f}",
+    "trusted_labels": "  trusted labels {trusted_labels:,}",
+}
+NOT_IF_ZERO = {"relabel/in_doubt", "trusted_labels"} | {
+    f"audit/{name}" for name in ("groups", "faults", "merges", "annotators", "unlabelled")
+}
 
 
 class StageBar(ProgressBar):
@@ -74,30 +100,5 @@ class StageBar(ProgressBar):
 
 def result_text(summary: dict[str, Any]) -> str:
     """The lines of a summary that a person wants to see."""
-    lines = {
-        "epochs": "{method} on {data}: {epochs} epochs in {seconds:.0f} s, chose epoch {chosen_epoch}",
-        "val/acc": "  validation     {val/acc:.2%} agree with the given labels, loss {val/loss:.4f}",
-        "test/acc": "  test accuracy  {test/acc:.2%}, loss {test/loss:.4f}",
-        "test/acc_top5": "  top-5 accuracy {test/acc_top5:.2%}",
-        "labels/count": "  flagged        {labels/flagged:,} of {labels/count:,} labels",
-        "labels/expected_wrong": "  errors left    about {labels/expected_wrong:,.0f}, flagged or not",
-        "audit/test_labels": "  test labels    {audit/test_labels:,} flagged",
-        "audit/duplicates": "  duplicates     {audit/duplicates:,} pairs differ in label or split",
-        "audit/strays": "  strays         {audit/strays:,} samples fit no class",
-        "labels/f1": "  truly wrong    {labels/noise_rate:.1%}, found with F1 {labels/f1:.3f}",
-        "labels/accuracy": "  corrected      {labels/accuracy:.1%} of the labels are right",
-        "transition/source": "  matrix         {transition/source}",
-        "transition/rre": "  matrix error   RRE {transition/rre:.4f}",
-    }
-    if_any = {
-        "relabel/in_doubt": "  in doubt       {relabel/in_doubt:,} more labels disagree with the evidence, "
-        "and count as overlap. They come next in the list: review some, in case labellers share a mistake",
-        "audit/faults": "  faults         {audit/faults:,} images are blank, dark, blurred or otherwise faulty",
-        "audit/groups": "  groups         {audit/groups:,} sets of copies count as one sample each",
-        "audit/merges": "  merges         {audit/merges:,} of the classes seem to be another under a second name",
-        "audit/annotators": "  annotators     {audit/annotators:,}, rated in annotators.csv; see also consensus.csv",
-        "audit/unlabelled": "  unlabelled     {audit/unlabelled:,} samples have a suggestion in unlabelled.csv",
-        "trusted_labels": "  trusted labels {trusted_labels:,}",
-    }
-    lines |= {key: line for key, line in if_any.items() if summary.get(key)}
-    return "\n".join(line.format_map(summary) for key, line in lines.items() if key in summary)
+    shown = (key for key in LINES if key in summary and (summary[key] or key not in NOT_IF_ZERO))
+    return "\n".join(LINES[key].format_map(summary) for key in shown)
