@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test gpu lint
+.PHONY: demo docs test gpu lint
 
 demo: .venv/installed
 	$(BIN)/python -m nlc.demo
@@ -14,12 +14,15 @@ gpu: .venv/installed
 	$(BIN)/pytest -q -n 8 -m gpu
 	$(BIN)/python benchmarks/gpu.py $(OPTIONS)
 
-lint: .venv/installed .venv/node_modules
+lint: docs .venv/installed .venv/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	.venv/node_modules/.bin/biome ci --error-on-warnings
+
+docs: .venv/installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
 """The commands and code of the README and docs/, and the notebooks. Paths that they name are made up here."""
 
+import doctest
 import os
 import re
 import shlex
@@ -13,21 +14,23 @@ import nbformat
 import numpy as np
 import pytest
 import torch
+import yaml
 from huggingface_hub.constants import HF_HOME
 
 import nlc
+import nlc.demo
 import nlc.studies.run
-from tests.helpers import REPOSITORY, blobs, cli, summary
+from nlc.studies.grid import read_grid
+from tests.helpers import METHODS, REPOSITORY, blobs, cli, summary
 from tests.test_downloads import write_fashion
 from tests.test_images import class_folders
 
-PAGES = [
-    page for page in (REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))) if "```" in page.read_text()
-]
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/**/*.md"))]
 SHRUNKEN = {
     "fit": ["--trainer.max_epochs=3", "--model.backbone=cnn"],
     "audit": ["--backbone=timm/resnet18.a1_in1k", "--size=32"],
     "export": ["--review=review.csv"],  # nobody has decided on the page
+    "study": ["--seeds=0", "--trainer.max_epochs=2", "--data.train_size=60"],
 }
 
 
@@ -37,37 +40,49 @@ def _own_home(_own_folder_and_environment, tmp_path):
 
 
 def run_command(words, monkeypatch):
-    if words[0] == "study":  # test_configs.py runs the cells of every shipped study
-        monkeypatch.setattr(nlc.studies.run, "on_this_machine", lambda *_: [])
-        monkeypatch.setattr(nlc.studies.run, "on_cluster", lambda *_: [])
     if words[0] == "review":  # it would serve until it is stopped
         monkeypatch.setattr("socketserver.BaseServer.serve_forever", lambda *_, **__: None)
         words = ["review", words[1] if Path(words[1]).exists() else "runs/a", *words[2:], "--no-browser"]
     resumes = words[0] == "fit" and "--ckpt_path" in words
-    cli(*words, *([] if resumes else SHRUNKEN.get(words[0], [])))
+    cli(*words, *([] if resumes else SHRUNKEN.get(words[0], [])), *["--data.train_size=100"] * ("Digits" in words))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_pages_commands_and_code_run(page, monkeypatch):
-    """A line with "..." is a pattern and no command."""
+def wording(text):
+    """Each line without its numbers, which differ between machines."""
+    return {" ".join(re.findall("[A-Za-z]+", line)) for line in text.splitlines()}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.stem)
+def test_a_pages_commands_and_code_run(page, monkeypatch, capsys):
+    """A line with "..." is a pattern and no command. The text blocks of a guide are what it prints."""
     for folder in ("photos", "new"):
         class_folders(folder, 4)
     (fashion := Path(".cache/nlc")).mkdir(parents=True)
     write_fashion(fashion)
     np.savez("mine.npz", **blobs(60))
     Path("review.csv").write_text("id,label\nred/img 0.jpg,red\n")
-    Path("configs").symlink_to(REPOSITORY / "configs")
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    if page.stem != "compare":  # test_configs.py runs the cells of every shipped study
+        monkeypatch.setattr(nlc.studies.run, "on_this_machine", lambda *_: [])
+        monkeypatch.setattr(nlc.studies.run, "on_cluster", lambda *_: [])
     text = page.read_text().replace("$FASHION", str(fashion))
-    if page.name != "README.md":  # the run that the README makes
+    if page.stem == "review" or "runs/a/" in text:
         cli("fit", "--data=Digits", "--data.train_size=100", "--trainer.max_epochs=2", "--out=runs/a")
     x, given = torch.randn(60, 8), torch.arange(60) % 3
     names = {"nlc": nlc, "torch": torch, "x": x, "given": given, "logits_of_each_epoch": torch.randn(2, 60, 3)}
+    guide = page.parent.name == "guides"
+    names = {} if guide else names
     blocks = re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
     for language, code in blocks:
-        if language == "python":
+        if language == "python" and (file := re.match(r"# (\w+\.py)\n", code)):
+            Path(file[1]).write_text(code)
+        elif language == "python":
             exec(code, names)
         elif language == "yaml":
             Path("my-study.yaml").write_text(code)
+            assert read_grid("my-study.yaml").cells
+        elif language == "text" and guide:
+            assert wording(code) <= wording(capsys.readouterr().out)
         for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
             if line.startswith("nlc ") and "..." not in line:
                 run_command(shlex.split(line, comments=True)[1:], monkeypatch)
@@ -76,21 +91,55 @@ def test_a_pages_commands_and_code_run(page, monkeypatch):
     assert len(blocks) == text.count("```") // 2
 
 
-@pytest.mark.parametrize("page", [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")], ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in {re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings}
+def test_links_lead_somewhere_in_the_repository():
+    """`make docs` checks their anchors, and that they work in the site."""
+    links = [(page, path) for page in PAGES for path in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
+    assert len(links) > 100
+    assert [(page.name, path) for page, path in links if not (page.parent / path).exists()] == []
+
+
+@pytest.mark.parametrize("name", [name for name in nlc.__all__ if name.islower()])
+def test_a_public_function_has_an_example_that_runs(name):
+    example = doctest.DocTestParser().get_doctest(getattr(nlc, name).__doc__, {"nlc": nlc}, name, None, None)
+    failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+    assert tried
+    assert not failed
+
+
+def test_every_method_is_in_the_table_for_choosing():
+    listed = re.findall(r"^\| \[(.*?)\]", (REPOSITORY / "docs/choosing.md").read_text(), re.MULTILINE)
+    assert sorted(re.findall(r"\w+", " ".join(listed))) == sorted(cls.__name__ for cls in METHODS)
+
+
+def test_the_version_is_the_same_everywhere():
+    assert yaml.safe_load((REPOSITORY / "CITATION.cff").read_text())["version"] == nlc.__version__
+
+
+def test_the_demo_cleans_its_digits_and_leaves_a_page(capsys):
+    nlc.demo.main()
+    printed = capsys.readouterr().out
+    before, after = map(int, re.findall(r"(\d+) of [\d,]+ images are in the wrong folder", printed))
+    assert after < before / 10
+    assert Path(re.search("Open file://(.*)", printed)[1]).is_file()
+
+
+def test_a_config_of_ones_own_wins_over_the_shipped_one(capsys):
+    def printed():
+        with pytest.raises(SystemExit):
+            cli("fit", "--config=configs/baselines/gce.yaml", "--print_config")
+        return capsys.readouterr().out
+
+    assert "nlc.GCE" in printed()
+    Path("configs/baselines").mkdir(parents=True)
+    Path("configs/baselines/gce.yaml").write_text("{model: SCE, data: Digits}")
+    assert "nlc.SCE" in printed()
 
 
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
         ("1-noise-and-correction", r"F1 (0\.9|1\.0)"),
-        ("2-audit-your-images", r"7\d labels look wrong"),
+        ("2-audit-your-images", r"Afterwards, \d\d? of"),
         ("3-a-new-method", r"\| Drifting \| 2 \|"),
     ],
 )
@@ -100,7 +149,7 @@ def test_a_notebook_runs(name, expected):
     nbclient.execute(notebook, timeout=300)
     outputs = str([cell.get("outputs") for cell in notebook.cells])
     assert re.search(expected, outputs)
-    assert "image/png" in outputs
+    assert re.search("image/png|data:image/", outputs)
 
 
 def check(*command):

@@ -60,6 +60,14 @@ def find_wrong_labels(
         pred_probs: In place of `x`, the probabilities (N, C) of a model that did not train on the sample it judges.
         groups: Equal values for samples that must not vouch for each other. Copies in `x` are found anyway.
         reviewed: The right label of each row that a person has checked, or None if it fits no class.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> x, labels = load_iris(return_X_y=True)
+        >>> labels[7] = 2
+        >>> found = nlc.find_wrong_labels(x, labels)
+        >>> print(found.worst_first[0], found.suggested[7])
+        7 0
     """
     require((x is None) != (pred_probs is None), "give either x or pred_probs")
     require(labels is not None, "labels are missing")
@@ -101,7 +109,16 @@ def find_wrong_labels(
 
 
 def strays(x: ArrayLike | Tensor, labels: ArrayLike | Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of `x` (N, d) that fit no class, the likeliest first, and the probability of that for each."""
+    """The rows of `x` (N, d) that fit no class, the likeliest first, and the probability of that for each.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> x, labels = load_iris(return_X_y=True)
+        >>> x[7] *= 10  # millimetres among centimetres
+        >>> rows, p_junk = nlc.strays(x, labels)
+        >>> print(rows[0])
+        7
+    """
     found = find_wrong_labels(x, labels)
     return found.strays, found.p_junk[found.strays]
 

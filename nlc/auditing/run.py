@@ -48,6 +48,13 @@ def audit(
         size: The side of the images that it sees. By default 224, or 112 for images that are no larger.
         seed: Of the training.
         data_options: Those of every data set, such as `review`, `classes` and `cache`.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> x, labels = load_iris(return_X_y=True)
+        >>> labels[7] = 2
+        >>> nlc.audit(x, labels).labels[0]
+        {'id': 7, 'given': '2', 'suggested': '0', ...}
     """
     require(0 <= seed < 2**32, "seed goes from 0 to 2³² − 1")
     options = {"val_share": 0.0, "own_val": False, "encoder": backbone, "encoder_size": size}

@@ -76,6 +76,14 @@ def from_dataset(
         groups: A name or number for each training sample, equal for those that belong together.
         trusted: A Dataset with true labels for MLC and MSLC, or how many true labels they may use.
         options: Those of every data set, such as `noise` and `val_share`.
+
+    Examples:
+        >>> import torch
+        >>> true = torch.arange(100) % 2
+        >>> dataset = torch.utils.data.TensorDataset(torch.randn(100, 8), true)
+        >>> data = nlc.from_dataset(dataset, noise="symmetric", noise_rate=0.2)
+        >>> data.classes, int((data.given != true).sum())
+        (['0', '1'], 20)
     """
     module = train if isinstance(train, LightningDataModule) else None
     require(not isinstance(train, NoisyData), "from_dataset takes your own data: give nlc's DataModules as they are")

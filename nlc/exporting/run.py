@@ -67,6 +67,15 @@ def export(
         link: Link the image files instead of copying them.
         data: Where the run's data is, if it has moved or was in memory.
         images: Where the images of its table are, if they have moved.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> flowers = load_iris(as_frame=True).frame
+        >>> flowers.loc[7, "target"] = 2
+        >>> flowers.to_csv("iris.csv", index=False)
+        >>> result = nlc.audit("iris.csv", out="runs/iris")
+        >>> nlc.export("runs/iris", "cleaned", above=0.5).changes[0]
+        {'id': '7', 'given': '2', 'label': '0', 'reason': 'suggestion', ...}
     """
     first = Run.finished(Path(run).expanduser().absolute(), Path(data).expanduser().absolute() if data else None)
     review = review or review_of_run(first.folder, first.data_options.get("review"))

@@ -15,7 +15,17 @@ from nlc.tables import write_records, write_rows
 
 
 def write_results(folder: str | Path, result: Result, data: NoisyData, contents: Sequence[Content] = ()) -> None:
-    """All of a run folder but its config and checkpoints. summary.json comes last, and marks a finished run."""
+    """All of a run folder but its config and checkpoints. summary.json comes last, and marks a finished run.
+
+    Examples:
+        >>> import lightning as L
+        >>> method, data = nlc.GCE(epochs=1), nlc.Digits(train_size=100)
+        >>> L.Trainer(devices=1, enable_progress_bar=False, enable_model_summary=False).fit(method, data)
+        >>> nlc.write_results("runs/gce", method.result, data)
+        >>> from pathlib import Path
+        >>> Path("runs/gce/labels.csv").read_text().split()[0]
+        'id,given,suggested,p_wrong,flagged,p_junk'
+    """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     write_metrics(folder, result.history)

@@ -36,6 +36,14 @@ def near_duplicates(x: Any, groups: Any = None, *, labels: Any = None, images: A
         labels: The class of each sample. It only serves to tell many small, tight classes from sets of copies.
         images: The images behind the feature vectors: an array, or a function from a tensor of rows to their images.
             The features then propose pairs and the pixels decide, which finds more and errs less.
+
+    Examples:
+        >>> import numpy as np
+        >>> x = np.random.default_rng(0).normal(size=(100, 32))
+        >>> x[80] = x[3] + 0.01
+        >>> pairs, distances = nlc.near_duplicates(x)
+        >>> pairs.tolist()
+        [[3, 80]]
     """
     x = _array(x, "x")
     require(x.ndim in (2, 3, 4) and x[:1].numel(), f"x needs a vector or an image in each row, not shape {[*x.shape]}")

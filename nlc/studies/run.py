@@ -51,6 +51,13 @@ def study(
         jobs: How many cells run at once on this machine. By default one for each GPU, or else for each core.
         cluster: "slurm" submits the cells as a job array. "local" runs that array here, to try it out.
         wandb: A W&B project, in which the runs form a group.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("small.yaml").write_text("{methods: [GCE], data: [Digits], seeds: 1}")
+        >>> result = nlc.study("small.yaml", "runs/small", ["--trainer.max_epochs=1"])
+        >>> [(row["method"], row["seed"], row["epochs"]) for row in result.rows]
+        [('GCE', 0, 1)]
     """
     require(jobs is None or jobs > 0, f"jobs must be positive, not {jobs}")
     grid, out = read_grid(config, options, seeds), Path(out).expanduser().absolute()
