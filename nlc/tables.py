@@ -11,6 +11,7 @@ from typing import Any
 
 import chardet
 import numpy as np
+from PIL.Image import Image
 
 from nlc.errors import require
 from nlc.extras import needed
@@ -19,6 +20,8 @@ from nlc.files import replacing
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")  # all that Excel writes for western languages
 JSON = (".jsonl", ".ndjson", ".json")
 EXCEL_HINT = re.compile(r"\A\"?sep=.\"?\r?\n")
+PACKED = (".zip", ".gz", ".tgz", ".tar", ".bz2", ".xz", ".zst", ".7z", ".rar")
+UNREAD = (".feather", ".arrow", ".pkl", ".pickle", ".pt", ".h5", ".hdf5", ".mat", ".db", ".sqlite", ".tfrecord")
 PARQUET = (".parquet", ".pq")
 SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = "\t;|,"  # the comma last: beside another separator it is a decimal mark or punctuation
@@ -29,6 +32,8 @@ def read_rows(path: str | Path) -> list[list[str]]:
     """The rows of a CSV, Excel, Parquet or JSON lines file as text, trimmed and without empty rows or columns."""
     path = Path(path)
     suffix = path.suffix.lower()
+    require(suffix not in PACKED, "it is compressed: unpack it first")
+    require(suffix not in UNREAD, f"{suffix} files are not read: save the table as Parquet or CSV")
     if suffix in SHEETS:
         return as_text(_sheet(path))
     if suffix in PARQUET:
@@ -48,6 +53,16 @@ def decoded(path: Path) -> tuple[str, str]:
 def as_text(rows: Iterable[Iterable[Any]]) -> list[list[str]]:
     """Typed cells as a CSV file would have them."""
     return _compact([cell_text(cell) for cell in row] for row in rows)
+
+
+def frame_rows(frame: Any) -> list[list[str]]:
+    """A DataFrame as `read_rows` gives a file. An index that is more than the row numbers becomes the ids."""
+    cells = (cell for row in frame[:1].itertuples(index=False) for cell in row)
+    packed = any(isinstance(cell, Image | bytes) or (isinstance(cell, dict) and "bytes" in cell) for cell in cells)
+    require(not packed, "it holds images: give their paths, or a Hugging Face data set of them")
+    if list(frame.index) != list(range(len(frame))) and frame.index.is_unique and "index" not in frame.columns:
+        frame = frame.rename_axis("index").reset_index()
+    return as_text([frame.columns, *frame.astype(object).where(frame.notna(), None).itertuples(index=False)])
 
 
 def cell_text(cell: Any) -> str:

@@ -22,12 +22,14 @@ class Component:
 
     class_path: str | None = None
     options: set[str] = field(default_factory=set)
+    path: str | None = None  # of the data
 
     def take(self, value: Any) -> None:
         if isinstance(value, str) and Path(value).suffix in (".yaml", ".yml", ".json"):
             value = _read(value)
         if isinstance(value, dict):
             self.class_path = value.get("class_path", self.class_path)
+            self.path = value.get("path") or value.get("init_args.path") or self.path
             nested = (name for key in ("init_args", "dict_kwargs") for name in value.get(key) or ())
             self.options |= {name.removeprefix("init_args.").split(".")[0] for name in (*value, *nested)}
         elif value:
@@ -51,7 +53,7 @@ class Named:
 def peek(args: list[str]) -> Named:
     parser = argparse.ArgumentParser(prog="nlc", add_help=False, allow_abbrev=False)
     parser.add_argument("-c", "--config", action="append", default=[])
-    for name in ("ckpt_path", *COMPONENTS):
+    for name in ("ckpt_path", "data.path", "data.init_args.path", *COMPONENTS):
         parser.add_argument(f"--{name}", action="append", default=[])
     given, named = vars(parser.parse_known_args(args)[0]), Named()
     configs = [_read(path) for path in given.pop("config")]

@@ -4,6 +4,7 @@ The parser imports any class that an option names, so stored options go past it,
 """
 
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from lightning import LightningDataModule
@@ -38,8 +39,20 @@ def components(command: str, checkpoint: dict[str, Any], named: Named) -> dict[s
     if not data.class_path or (not path.startswith("nlc.") and _same(path, data.class_path)):
         if command == "predict" and "review" in options:  # labels play no part
             options = options | {"review": None}
+        if command in ("test", "predict") and data.path:
+            options = _for_other_data(options, data.path)
         found["data"] = _stored(path, options, LightningDataModule, data, "data")
     return found
+
+
+def _for_other_data(options: dict[str, Any], path: str) -> dict[str, Any]:
+    """The old table's folder may hold other images with the same names. Decisions follow only data that has moved."""
+    old = Path(str(options.get("path")))
+    if old.resolve() == Path(path).expanduser().resolve():
+        return options
+    return {
+        name: value for name, value in options.items() if name != "images" and (name != "review" or not old.exists())
+    }
 
 
 def _same(stored: str, given: str) -> bool:

@@ -52,7 +52,7 @@ def from_table(
 
 
 def lists_images(rows: Rows, folder: Path) -> bool:
-    """Whether a column names image files. Bare ids do so only in a table that has no room for other inputs."""
+    """Whether a column names image files. Among other inputs, bare ids do so only under a head such as image_id."""
     require(rows, "it is empty")
     probed = _split_at_spaces(rows)[:: len(rows) // PROBES + 1]
     if any(sum(map(is_image, cells)) >= len(cells) / 3 for cells in zip(*probed, strict=True)):
@@ -61,7 +61,8 @@ def lists_images(rows: Rows, folder: Path) -> bool:
         head for head in rows[0] if head and not any(columns.bare(head) in each for each in columns.HEADS.values())
     ]
     try:
-        return len(inputs) <= 2 and bool(_first_file(rows, Finder(folder, None), None))
+        hinted = len(inputs) <= 2 or any(re.match("image|img|photo|picture|file", head.lower()) for head in inputs)
+        return hinted and bool(_first_file(rows, Finder(folder, None), None))
     except NoImagesError:
         return False
 

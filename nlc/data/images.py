@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from nlc.data.arrow import shards, table_rows
 from nlc.data.base import NoisyData
 from nlc.data.columns import one_spelling, refuse_several_labels, split_rows
 from nlc.data.decoding import Thumbnails
 from nlc.data.files import Files
-from nlc.data.hub import located
 from nlc.data.image_table import from_table
 from nlc.data.labels import class_names, class_numbers, group_numbers
-from nlc.data.listing import Entry, Listing, from_folders
+from nlc.data.listing import Entry, Listing, from_file, from_folders
+from nlc.data.location import located
 from nlc.data.samples import NO_LABEL, Samples, Source
-from nlc.data.votes import Tally, tally
+from nlc.data.votes import Tally, present, tally
 from nlc.errors import reading, require
 
 LARGEST_DEFAULT_SIDE = 224
@@ -31,7 +30,7 @@ class Images(NoisyData):
     Args:
         path: A folder of class folders, a folder with train/ and test/ that hold those, or a table of paths or ids
             with labels: CSV, Excel, Parquet or JSON lines. Or a Hugging Face data set: on disk, in memory, or
-            as hf://datasets/OWNER/NAME. To predict, any folder.
+            as hf://datasets/OWNER/NAME. Or a DataFrame. To predict, any folder, or one image.
         size: The side to which images are resized. By default the backbone's own, or else theirs, up to 224.
         images: The folder that holds the files of a table. By default they are looked for from the table's own.
         id_column: The head of the column that names the files, if several could.
@@ -58,9 +57,9 @@ class Images(NoisyData):
         **kwargs: Any,
     ) -> None:
         location = located(path, kwargs)
-        path = location.stored  # Lightning records the arguments as they are now
+        path = location.stored or ""  # Lightning records the arguments as they are now
         super().__init__(**kwargs)
-        self.location, self.hparams["path"] = location, path
+        self.location, self.hparams["path"] = location, location.stored
         self.images = Path(images).expanduser() if images else None
         self.heads, self.exact_labels = {"id": id_column, "label": label_column, "group": group_column}, exact_labels
         self.annotators = annotators or []
@@ -75,8 +74,9 @@ class Images(NoisyData):
         return self.location.path
 
     def _from_table(self) -> Listing:
-        rows, folder = table_rows(self.path, self.cache)
-        self.tally = votes = tally(rows, self.heads, self.annotators, self.exact_labels)
+        rows, folder = self.location.rows()
+        annotators = self.annotators if self._stage == "fit" else present(self.annotators, rows)
+        self.tally = votes = tally(rows, self.heads, annotators, self.exact_labels)
         if not votes:
             return from_table(rows, folder, self.images, self.heads)
         listing = from_table(votes.rows, folder, self.images, self.heads | {"label": votes.label_head})
@@ -84,12 +84,11 @@ class Images(NoisyData):
 
     def listing(self) -> Listing:
         """The files with their labels. None is opened."""
-        if self.path.is_dir() and not shards(self.path):
-            require(
-                not (self.images or self.annotators or any(self.heads.values())),
-                f"{self.path}: images and columns need a table",
-            )
-            listing = from_folders(self.path)
+        if not self.location.is_table:
+            # A checkpoint brings the options of the table that it was trained on.
+            for_table = self._stage == "fit" and (self.images or self.annotators or any(self.heads.values()))
+            require(not for_table, f"{self.path}: images and columns need a table")
+            listing = from_folders(self.path) if self.path.is_dir() else from_file(self.path)
         else:
             with self.location.reading():
                 listing = self._from_table()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from nlc.data.columns import SPLITS
 from nlc.data.layouts import other_layout
+from nlc.errors import require
 
 IMAGE_TYPES = (
     ".jpg",
@@ -86,6 +87,11 @@ def _folders(root: Path) -> Iterator[tuple[tuple[str, ...], list[str]]]:
             yield parent.relative_to(root).parts, files
 
 
+def from_file(path: Path) -> Listing:
+    require(path.exists(), f"{path}: no such file")
+    return Listing(path.parent, [Entry(path.name, "")], [], "it is one image: name class folders or a table")
+
+
 def from_folders(root: Path) -> Listing:
     """The first folder of a path is its class, or the second if all first ones are splits."""
     paths = [(name, name.split("/")[:-1]) for name in image_names(root)]
@@ -98,4 +104,9 @@ def from_folders(root: Path) -> Listing:
     if entries and all(not entry.label and LABEL_IN_NAME.fullmatch(entry.name) for entry in entries):
         named = [entry._replace(label=LABEL_IN_NAME.sub(r"\1", entry.name)) for entry in entries]
         return Listing(root, named, ["the class is the number that starts each file's name"])
-    return Listing(root, entries, [])
+    return Listing(root, entries, [], "" if any(entry.label for entry in entries) else _without_classes(root))
+
+
+def _without_classes(root: Path) -> str:
+    table = next((root / name for name in file_names(root) if name.lower().endswith((".csv", ".jsonl"))), None)
+    return "its images are in no class folders: name a table of their labels" + f", such as {table}" * bool(table)

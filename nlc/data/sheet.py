@@ -9,6 +9,7 @@ from nlc.data import columns
 from nlc.errors import InputError, require
 
 ID = re.compile(r"(?i:(.*[\W_])?(id|uu?id|index)|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]")
+FEWEST_COUNTED = 10  # rows of a first split that show a column to count them
 FEWEST_GROUPS = 10  # a column headed "group" with fewer values is a category, such as a treatment
 
 
@@ -39,7 +40,8 @@ def sheet_of(rows: list[list[str]], chosen: Mapping[str, str | None], ignore: Se
     unknown = [head for head in ignore if columns.bare(head) not in map(columns.bare, cells)]
     free = [head for head in cells if columns.bare(head) not in map(columns.bare, ignore)]
     roles = _roles(cells, free, chosen)
-    free = [head for head in free if head not in roles.values() and not _counts_rows(cells[head])]
+    splits = cells.get(roles.get("split", ""), [])
+    free = [head for head in free if head not in roles.values() and not _counts_rows(cells[head], splits)]
     try:
         require(not unknown, f"it has no column {columns.listed(unknown)} to ignore")
         roles["label"], cause = _label(cells, free, chosen.get("label")), ""
@@ -78,8 +80,9 @@ def _names_splits(head: str, cells: list[str]) -> bool:
     return columns.holds_splits(cells) or (named and set(map(str.lower, cells)) <= {*columns.SPLITS, *columns.IS_VALID})
 
 
-def _counts_rows(cells: list[str]) -> bool:
-    """Row numbers would give away the labels of a table that is sorted by them."""
+def _counts_rows(cells: list[str], splits: list[str]) -> bool:
+    """Row numbers would give away the labels of a table that is sorted by them. Each split may have its own."""
+    cells = cells[: next((n for n, split in enumerate(splits) if n >= FEWEST_COUNTED and split != splits[n - 1]), None)]
     return len(cells) > 2 and any(all(cell == str(n) for n, cell in enumerate(cells, start)) for start in (0, 1))
 
 

@@ -13,18 +13,16 @@ from PIL import Image
 from torch import Tensor
 
 from nlc.data import coding, columns
-from nlc.data.arrow import table_rows
 from nlc.data.base import NoisyData
-from nlc.data.hub import located
 from nlc.data.labels import class_names, class_numbers, group_numbers
 from nlc.data.loaders import Place
+from nlc.data.location import located
 from nlc.data.samples import NO_LABEL, Inputs, Samples, Source
 from nlc.data.sentences import ENCODER, embed_texts
 from nlc.data.sheet import Sheet, sheet_of
-from nlc.data.votes import Tally, tally
+from nlc.data.votes import Tally, present, tally
 from nlc.errors import about, require
 from nlc.protocol import Info
-from nlc.tables import as_text
 
 NO_INPUT = "no column holds numbers, categories or text. If it lists images, name their folder with the option images"
 
@@ -64,29 +62,27 @@ class Table(NoisyData):
         annotators: list[str] | None = None,
         **kwargs: Any,
     ) -> None:
-        location = None if path is None else located(path, kwargs)
-        path = location.stored if location else None  # Lightning records the arguments as they are now
-        super().__init__(**kwargs)
         require((path is None) != (frame is None), "Table needs either the path of a file, or a frame")
-        self.location, self.hparams["path"], self.frame_given = location, path, frame
+        location = located(frame if path is None else path, kwargs)
+        path = location.stored  # Lightning records the arguments as they are now
+        super().__init__(**kwargs)
+        self.location, self.hparams["path"] = location, path
         self.heads = {"id": id_column, "label": label_column, "group": group_column}
         self.text_columns, self.ignore, self.text_encoder = text_columns or [], ignore or [], text_encoder
         self.exact_labels, self.annotators = exact_labels, annotators or []
 
     @property
     def title(self) -> str:
-        return self.location.title if self.location else "Table"
+        return self.location.title
 
     @cached_property
     def sheet(self) -> Sheet:
-        if self.location is None:
-            with about(self.title):
-                return self._sheet_of(frame_rows(self.frame_given))
         with self.location.reading():
-            return self._sheet_of(table_rows(self.location.path, self.cache)[0])
+            return self._sheet_of(self.location.rows()[0])
 
     def _sheet_of(self, rows: list[list[str]]) -> Sheet:
-        self.tally = votes = tally(rows, self.heads, self.annotators, self.exact_labels, self.ignore)
+        annotators = self.annotators if self._stage == "fit" else present(self.annotators, rows)
+        self.tally = votes = tally(rows, self.heads, annotators, self.exact_labels, self.ignore)
         if not votes:
             return sheet_of(rows, self.heads, self.ignore)
         heads = self.heads | {"id": votes.id_head or self.heads["id"], "label": votes.label_head}
@@ -140,13 +136,6 @@ class Table(NoisyData):
         for samples in (*self.source.splits, *self.form.splits):
             assert isinstance(samples.x, Rows)
             samples.x.encode_as(info.columns)
-
-
-def frame_rows(frame: Any) -> list[list[str]]:
-    """A DataFrame as `read_rows` gives a file. An index that is more than the row numbers becomes the ids."""
-    if list(frame.index) != list(range(len(frame))) and frame.index.is_unique and "index" not in frame.columns:
-        frame = frame.rename_axis("index").reset_index()
-    return as_text([frame.columns, *frame.astype(object).where(frame.notna(), None).itertuples(index=False)])
 
 
 def _notes(sheet: Sheet, codes: list[coding.Code]) -> list[str]:

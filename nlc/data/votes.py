@@ -96,6 +96,13 @@ def tally(
     return Tally([[*(header[n] for n in kept), head], *samples], ballots, firsts, voted, left_out, key, note)
 
 
+def present(heads: Sequence[str], rows: Rows) -> list[str]:
+    """Those that this table has. One to test or predict need not have the annotators of the training."""
+    own = {columns.bare(head) for row in rows[:TITLE_ROWS] for head in row}
+    found = [head for head in heads if columns.bare(head) in own]
+    return found if len(found) == len(heads) or len(found) > 1 else []
+
+
 def _annotator_columns(rows: Rows, named: Sequence[str], label: str | None) -> tuple[int, list[int]]:
     """The row of the header, and the column that names the annotators or the columns of their labels."""
     require(rows, "it is empty")

@@ -11,7 +11,7 @@ from typing import Any
 from nlc.data import Arrays, FromDataset, Images, NoisyData, Table
 from nlc.data.contents import Content, why_no_export
 from nlc.data.decisions import DROP, Decision, read_decisions, write_decisions
-from nlc.data.hub import Location
+from nlc.data.location import Location
 from nlc.errors import reading, require
 from nlc.exporting.arrays import ArrayForm
 from nlc.exporting.corrections import Change, Corrections, Matcher, suggestions_above
@@ -92,7 +92,7 @@ def reopened(data: NoisyData) -> NoisyData:
     require(not (cause := why_no_export(data)), cause)
     options: dict[str, Any] = dict(data.hparams) | WHOLE
     if isinstance(data, Images | Table):
-        options |= {"path": data.location} | ({"frame": data.frame_given} if isinstance(data, Table) else {})
+        options |= {"path": data.location}
     elif isinstance(data, Arrays | FromDataset):
         options |= {"arrays": data.arrays} if isinstance(data, Arrays) else {"own": data.own}
     return type(data)(**options)

@@ -8,21 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from nlc.data import Images, Table
-from nlc.data.arrow import UNPACKED, shards, table_rows
-from nlc.data.columns import label_of
+from nlc.data.arrow import UNPACKED, shards
 from nlc.data.decisions import Catalogue, sample_id
 from nlc.data.listing import Listing
-from nlc.data.table import Rows, frame_rows
-from nlc.data.votes import Tally
+from nlc.data.table import Rows
 from nlc.errors import about, require
 from nlc.exporting.corrections import Corrections
 from nlc.exporting.draft import Draft
 from nlc.exporting.edits import Edits
 from nlc.exporting.form import Form, catalogue_of
+from nlc.exporting.frames import corrected_frame
 from nlc.exporting.shards import write_shards
 from nlc.exporting.text_tables import write_text_table
 from nlc.exporting.workbooks import WRITABLE, write_workbook
-from nlc.tables import SHEETS, cell_text, write_rows
+from nlc.tables import SHEETS, write_rows
 
 
 class SampleTable(Form):
@@ -30,27 +29,15 @@ class SampleTable(Form):
         self.data, self.source = data, data.read()
         require(self.source.train, f"{data.title}: {self.source.no_labels or 'it has no labelled rows'}")
         self.catalogue = Catalogue(self.source.classes, self.source.train, self.source.test, self.source.val)
-        self.named, self.folders = "id" in data.sheet.roles, [data.location.path] if data.location else []
+        self.named, self.folders = "id" in data.sheet.roles, [data.location.path]
 
     def write(self, corrections: Corrections, draft: Draft) -> tuple[Path, None]:
         path = self.folders[0]
-        edits = self._edits(_rows(self.data, path), corrections)
+        edits = self._edits(_rows(self.data), corrections)
         return _write(self.data, path, draft, _alone(path), edits), None
 
     def corrected(self, corrections: Corrections) -> Any:
-        frame = self.data.frame_given
-        frame = _tallied(frame, self.data.tally) if self.data.tally else frame
-        edits = self._edits(self.data.tally.rows if self.data.tally else frame_rows(frame), corrections)
-        places = {row: row - 1 for row in range(1, len(edits.rows))}
-        if len(places) != len(frame):
-            places = edits.places(frame.astype(object).where(frame.notna(), None).itertuples(index=False), first=1)
-        heads, frame = edits.heads(frame.columns), frame.copy()
-        stored = {column: frame[head].tolist() for column, head in heads.items()}
-        cells = {places[row]: edits.cells(row, lambda r, c: stored[c][places[r]]) for row in edits.relabelled}
-        for column, head in heads.items():
-            values = [cells[place][column] if place in cells else old for place, old in enumerate(stored[column])]
-            frame[head] = _like(frame[head], values, corrections)
-        return frame.iloc[sorted(set(range(len(frame))) - {places[row] for row in edits.dropped})]
+        return corrected_frame(self.data, self._edits(_rows(self.data), corrections))
 
     def _edits(self, rows: list[list[str]], corrections: Corrections) -> Edits:
         start = len(rows) - len(self.data.sheet.column("label"))
@@ -77,10 +64,7 @@ class ImageTable(Form):
 
     def write(self, corrections: Corrections, draft: Draft) -> tuple[Path, Path | None]:
         require(self.named or not self.data.tally, f"{self.data.path}: votes on packed images cannot be exported")
-        rows = _rows(self.data, self.data.path)
-        files = dict(enumerate(self.body.names, len(rows) - len(self.body.names)))
-        labelled = [(row, self.ids[name], self.given[name]) for row, name in files.items() if self.given[name]]
-        edits = _edits(rows, self.body.label_columns, labelled, corrections)
+        edits, files = self._edits(corrections)
         names = {name for row, name in files.items() if row not in edits.dropped and not Path(name).is_absolute()}
         if not (self.named and names):
             return _write(self.data, self.data.path, draft, _alone(self.data.path), edits), None
@@ -95,6 +79,16 @@ class ImageTable(Form):
             draft.carry(path, home / path.relative_to(top))
         return written, home / root.relative_to(top) if self.root == self.data.images else None
 
+    def corrected(self, corrections: Corrections) -> Any:
+        return corrected_frame(self.data, self._edits(corrections)[0])
+
+    def _edits(self, corrections: Corrections) -> tuple[Edits, dict[int, str]]:
+        """And the file of each row."""
+        rows = _rows(self.data)
+        files = dict(enumerate(self.body.names, len(rows) - len(self.body.names)))
+        labelled = [(row, self.ids[name], self.given[name]) for row, name in files.items() if self.given[name]]
+        return _edits(rows, self.body.label_columns, labelled, corrections), files
+
 
 def _edits(
     rows: list[list[str]], columns: list[int], labelled: Iterable[tuple[int, str, str]], corrections: Corrections
@@ -105,22 +99,8 @@ def _edits(
     return Edits(rows, columns, {row: given for row, given, _ in found}, changed, corrections)
 
 
-def _rows(data: Images | Table, path: Path) -> list[list[str]]:
-    return data.tally.rows if data.tally else table_rows(path, data.cache)[0]
-
-
-def _tallied(frame: Any, tally: Tally) -> Any:
-    """A DataFrame of votes with a row for each sample, and the majority's label."""
-    filled = [
-        n
-        for n, cells in enumerate(frame.astype(object).where(frame.notna(), None).itertuples(index=False))
-        if any(map(cell_text, cells))
-    ]
-    kept = [head for head in frame.columns if cell_text(head) in tally.rows[0][:-1]]
-    voted = [head for head in frame.columns if cell_text(head) in tally.vote_heads]
-    typed = {label_of(cell_text(cell)): cell for head in voted for cell in frame[head].dropna().unique().tolist()}
-    labels = [typed.get(row[-1], row[-1]) if row[-1] else None for row in tally.rows[1:]]
-    return frame.iloc[[filled[row] for row in tally.firsts]][kept].assign(**{tally.label_head: labels})
+def _rows(data: Images | Table) -> list[list[str]]:
+    return data.tally.rows if data.tally else data.location.rows()[0]
 
 
 def _write(data: Images | Table, source: Path, draft: Draft, name: Path, edits: Edits) -> Path:
@@ -154,14 +134,3 @@ def _alone(table: Path) -> Path:
 
 def _normal(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
-
-
-def _like(old: Any, values: list[Any], corrections: Corrections) -> Any:
-    """A pandas column of the old one's type, if that can hold the values, and else of text."""
-    new = type(old)(values, index=old.index, dtype=object)
-    if old.dtype == "category":
-        kept = [name for name in old.cat.categories if corrections.review.merged(cell_text(name)) == cell_text(name)]
-        return new.astype(type(old.dtype)(list(dict.fromkeys([*kept, *new.dropna()])), old.cat.ordered))
-    if old.dtype.kind in "biuf" and any(isinstance(value, str) for value in values):
-        return new.map(cell_text, na_action="ignore")
-    return new.astype(old.dtype)

@@ -1,4 +1,4 @@
-"""Hugging Face data sets by name and in memory. Both become a folder in the cache, and are read like any on disk."""
+"""Where a user's table or folder is. A Hugging Face data set by name or in memory becomes a folder in the cache."""
 
 import hashlib
 import os
@@ -13,9 +13,12 @@ from typing import Any
 
 from filelock import FileLock
 
+from nlc.data.arrow import ROWS, shards, table_rows
 from nlc.data.base import CACHE
+from nlc.data.listing import is_image
 from nlc.errors import FileError, InputError, reading, require, writing
 from nlc.extras import needed
+from nlc.tables import frame_rows
 
 HUB = "hf://datasets/"
 NAME = re.compile(rf"(?P<path>{HUB}\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w.-]+))?(/(?P<name>\w[\w.-]*))?/?")
@@ -28,34 +31,52 @@ def is_dataset(given: Any) -> bool:
     return isinstance(given, tuple(getattr(sys.modules.get("datasets"), kind, ()) for kind in kinds))
 
 
+def is_frame(given: Any) -> bool:
+    return callable(getattr(given, "itertuples", None))
+
+
 class Location:
-    """What a user gave as a path: a file or a folder, a name on the hub, or a Hugging Face data set in memory."""
+    """What a user gave as a path: a file or a folder, a name on the hub, a Hugging Face data set or a DataFrame."""
 
     def __init__(self, given: Any, cache: str | Path) -> None:
-        self.cache = Path(cache).expanduser().absolute() / SAVED
+        self.given, self.cache = given, Path(cache).expanduser()
+        self.frame: Any = given if is_frame(given) else None
         self.dataset: Any = given if is_dataset(given) else None
-        self.given = given
         self.named = isinstance(given, str) and given.startswith("hf:")
         if self.dataset is not None:
             streamed = "Iterable" in type(given).__name__
             require(not streamed, "a streamed data set has no fixed rows: load it without streaming=True")
         elif self.named:
             require(NAME.fullmatch(given), f"{given}: write {HUB}OWNER/NAME, then any @REVISION, then any /SUBSET")
-        else:
+        elif self.frame is None:
             require(isinstance(given, str | os.PathLike), f"a {type(given).__name__} is no path and no data set")
 
     @property
     def title(self) -> str:
-        return type(self.dataset).__name__ if self.dataset is not None else self.given if self.named else str(self.path)
+        if self.dataset is not None or self.frame is not None:
+            return type(self.given).__name__
+        return self.given if self.named else str(self.path)
 
     @property
-    def stored(self) -> str | Path:
+    def stored(self) -> str | Path | None:
         """By which a run finds the data again."""
-        return self.given if self.named else self.path.absolute()
+        return None if self.frame is not None else self.given if self.named else self.path.absolute()
+
+    @property
+    def is_table(self) -> bool:
+        return self.frame is not None or bool(shards(self.path)) or not (self.path.is_dir() or is_image(self.path.name))
+
+    def rows(self, probing: bool = False) -> tuple[list[list[str]], Path]:
+        """Of the table, and the folder at which its paths start. `probing` needs only the first."""
+        if self.frame is None:
+            return table_rows(self.path, self.cache, probing)
+        return frame_rows(self.frame[:ROWS] if probing else self.frame), self.path
 
     @cached_property
     def path(self) -> Path:
         """On this machine. Only a name with the hub's prefix is looked for there."""
+        if self.frame is not None:
+            return Path.cwd()
         if self.dataset is not None:
             return self.keep(self.dataset.with_format(None).save_to_disk)
         if not self.named:
@@ -75,14 +96,15 @@ class Location:
 
     def keep(self, write: Callable[[Path], object], name: str = "") -> Path:
         """A folder of the cache that holds what is written, by default under a digest of its rows."""
-        if name and (self.cache / name).exists():
-            return self.cache / name
-        with writing(self.cache):
-            self.cache.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".", dir=self.cache) as scratch:
+        saved = self.cache.absolute() / SAVED
+        if name and (saved / name).exists():
+            return saved / name
+        with writing(saved):
+            saved.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".", dir=saved) as scratch:
                 write(draft := Path(scratch, "set"))
-                folder = self.cache / (name or _digest(draft))
-                with FileLock(self.cache / ".lock"):
+                folder = saved / (name or _digest(draft))
+                with FileLock(saved / ".lock"):
                     return folder if folder.exists() else draft.rename(folder)
 
     def loaded(self, folder: Path) -> Any:
