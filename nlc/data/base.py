@@ -1,12 +1,11 @@
-"""The DataModule that all data sets share. It holds the options, and asks plain functions for the work."""
+"""The DataModule that all data sets share. It holds the options, and leaves the work to `Sets` and `Split`."""
 
 import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,18 +21,18 @@ from nlc.data.groups import find_groups, no_copies
 from nlc.data.loaders import Place, TrainLoader
 from nlc.data.oddness import oddness
 from nlc.data.planting import NAMES, Noise
-from nlc.data.preparing import TrainingSet, Truth, training_set, trusted_samples, with_classes
+from nlc.data.preparing import Truth
 from nlc.data.presenting import Presentation
-from nlc.data.review import Review, read_review
-from nlc.data.samples import Samples, Source, digest
+from nlc.data.review import Review
+from nlc.data.samples import Samples, Source
 from nlc.data.scanning import ScanLoader, scan_size
-from nlc.data.votes import numbered
-from nlc.errors import InputError, about, require
+from nlc.data.sets import TEST_SAMPLES, Sets, forget
+from nlc.data.split import Split
+from nlc.errors import InputError, require
 from nlc.protocol import Batch, Info, Plan, Votes
 
 PATH_OPTIONS = {"root", "path", "images", "human_file", "review", "cache"}  # stored in full, to work from any folder
 CACHE = f"{ROOT}/features"
-TEST_SAMPLES = "labelled test samples: x_test with y_test, or a test/ folder"
 
 
 class NoisyData(LightningDataModule, ABC):
@@ -111,14 +110,16 @@ class NoisyData(LightningDataModule, ABC):
         self.noise = Noise(noise, noise_rate, noise_seed, imbalance, open_rate)
         if isinstance(noise, str) and noise not in NAMES:
             self.hparams["noise"] = Path(noise).absolute()
-        self.chosen_classes = self.default_classes if classes is None else classes
-        self.val_share, self.own_val, self.train_size = val_share, own_val, train_size
-        self.shift, self.flip, self.split_seed = shift, flip, split_seed
+        self.own_val, self.shift, self.flip = own_val, shift, flip
         self.trusted_count, self.balanced, self.epoch_size = trusted, balanced, epoch_size
-        self.review, self.cache = review, Path(cache).expanduser()
+        self.cache = Path(cache).expanduser()
         require(encoder_size is None or encoder_size > 0, f"encoder_size must be positive, not {encoder_size}")
         require(not encoder or timm_name(encoder), f"the encoder {encoder!r} is not resnet50 or timm/NAME")
         self.form = Presentation(self.cache, self._place, self.whole, encoder, encoder_size)
+        chosen = self.default_classes if classes is None else classes
+        options = chosen, train_size, review, split_seed, self.tests_all
+        self.sets = Sets(self._announced, partial(getattr, self, "title"), self.form, self.noise, *options)
+        self.split = Split(self.sets, partial(getattr, self, "groups"), val_share, trusted)
         self.size: int | None = None  # the side of image files, if the user chose it
         self._stage = "fit"
 
@@ -140,10 +141,7 @@ class NoisyData(LightningDataModule, ABC):
         self._stage = stage or "fit"
         _ = self._used, self._stage == "fit" and (self.train_ids, self.trusted, self._place().ranks > 1 and self.groups)
 
-    # The samples.
-
-    @cached_property
-    def _as_read(self) -> Source:
+    def _announced(self) -> Source:
         source = self.read()
         if source.notes and not self._place().rank:
             print(f"{self.title}: {'; '.join(source.notes)}.", file=sys.stderr)
@@ -152,46 +150,35 @@ class NoisyData(LightningDataModule, ABC):
             warnings.warn(f"{self.title}: {len(skipped)} left out, such as {name} ({cause}).", stacklevel=1)
         return source if self.own_val else replace(source, val=None)
 
-    @cached_property
-    def reviews(self) -> Review:
-        return read_review(self.review, self._as_read) if self.review else Review()
+    def _read_again(self) -> None:
+        """For other options or splits."""
+        self.form.splits.clear()
+        forget(self.sets)
+        forget(self.split)
+        for name in ("groups", "oddness"):
+            vars(self).pop(name, None)
 
-    @cached_property
+    # The samples.
+
+    @property
     def source(self) -> Source:
-        """The chosen classes, before any noise or review."""
-        source = self._as_read
-        if self.chosen_classes is not None:
-            with about(self.title):
-                source = with_classes(source, self.chosen_classes, outsiders=self.noise.open_rate > 0)
-        for samples in source.splits:
-            self.form.add(samples)
-        return source
+        return self.sets.source
 
-    @cached_property
-    def _training(self) -> TrainingSet:
-        samples = self._needed(self.source.train, "labelled training samples")
-        with about(self.title):
-            made = training_set(
-                samples, self.source.classes, self.noise, self.train_size, self.reviews, self.split_seed
-            )
-        for samples in filter(None, (made.samples, made.dropped)):
-            self.form.add(samples)
-        return made
-
-    def _after_review(self, samples: Samples, split: str) -> Samples:
-        return self.form.add(self.reviews.apply(samples, self.source.classes, split)[0])
+    @property
+    def reviews(self) -> Review:
+        return self.sets.reviews
 
     @property
     def decisions(self) -> dict[str, Decision]:
         return self.reviews.decisions
 
-    @cached_property
+    @property
     def classes(self) -> list[str]:
-        return self.reviews.classes(self.source.classes)
+        return self.sets.classes
 
     @property
     def train(self) -> Samples:
-        return self._training.samples
+        return self.sets.training.samples
 
     @property
     def given(self) -> Tensor:
@@ -203,38 +190,23 @@ class NoisyData(LightningDataModule, ABC):
 
     @property
     def reviewed(self) -> Tensor:
-        return self._training.reviewed
-
-    @cached_property
-    def votes(self) -> Votes | None:
-        ballots = self.source.ballots
-        if not ballots or self.hparams["noise"] or self.noise.open_rate:  # planted labels are not the votes' majority
-            return None
-        position = {name: number for number, name in enumerate(self.classes)}
-        classes = position | {name: position[self.reviews.merged(name)] for name in self.source.classes}
-        return numbered([ballots[name] for name in self.train.names], classes)
+        return self.sets.training.reviewed
 
     @property
-    def dropped(self) -> Samples | None:
-        return self._training.dropped
-
-    def dropped_vectors(self) -> tuple[Tensor, Tensor] | None:
-        return no_copies(self.dropped, self.train) if self.dropped and len(self.train.x.shape) == 1 else None
+    def votes(self) -> Votes | None:
+        return None if self.hparams["noise"] or self.noise.open_rate else self.sets.votes  # planted labels are no votes
 
     @property
     def truth(self) -> Truth | None:
-        return self._training.truth
+        return self.sets.training.truth
 
-    @cached_property
+    @property
     def val(self) -> Samples | None:
-        """The data's own validation split."""
-        return self.source.val and self._after_review(self.source.val, "val")
+        return self.sets.val
 
-    @cached_property
+    @property
     def test(self) -> Samples:
-        if self.tests_all and self.source.train and not self.has_test:
-            return self._after_review(self.source.train, "train")
-        return self._after_review(self._needed(self.source.test, TEST_SAMPLES), "test")
+        return self.sets.test
 
     @property
     def has_test(self) -> bool:
@@ -242,7 +214,7 @@ class NoisyData(LightningDataModule, ABC):
 
     @property
     def to_predict(self) -> Samples:
-        return self._needed(self.source.unlabelled or self.source.test or self.source.train, "samples")
+        return self.sets.to_predict
 
     @property
     def _used(self) -> Samples:
@@ -251,22 +223,17 @@ class NoisyData(LightningDataModule, ABC):
             return self.test if self._stage == "test" else self.to_predict
         return (self._stage == "validate" and self.val) or self.train
 
-    def _needed(self, samples: Samples | None, what: str) -> Samples:
-        if samples is None or not len(samples.x):
-            cause = self.source.no_labels
-            raise InputError(f"{self.title}: {cause}" if cause else f"{self.title} has no {what}")
-        return samples
+    def dropped_vectors(self) -> tuple[Tensor, Tensor] | None:
+        dropped = self.sets.training.dropped
+        return no_copies(dropped, self.train) if dropped and len(self.train.x.shape) == 1 else None
 
     def skipped(self) -> dict[str, str]:
-        """All that this process could not use so far, with the cause."""
-        return dict(chain(self.source.skipped, *(split.x.failed.items() for split in self.form.splits)))
+        return self.sets.skipped()
 
     def known_transition(self) -> Tensor:
         if self.truth is None:
             raise InputError(f"{self.title} has no known transition matrix: let it be estimated, or give one")
         return self.truth.transition
-
-    # The split.
 
     @cached_property
     def groups(self) -> Tensor:
@@ -277,83 +244,43 @@ class NoisyData(LightningDataModule, ABC):
     def oddness(self) -> Tensor:
         return oddness(self.train.x)
 
+    # The split, and what a checkpoint keeps of it.
+
     @property
     def val_apart(self) -> bool:
         return self.val is not None
 
-    @cached_property
+    @property
     def val_ids(self) -> Tensor:
-        order = self._training.order
-        if self.val_apart or not round(self.val_share * len(order)):
-            return order[:0]
-        ids = holding_out.whole_groups(order, self.val_share, self.groups, self.given)
-        if not len(ids):
-            warnings.warn(f"{self.title} has no validation split: each group is most of a class.", stacklevel=1)
-        return ids
-
-    @cached_property
-    def train_ids(self) -> Tensor:
-        ids = torch.ones(len(self.given), dtype=torch.bool).index_fill(0, self.val_ids, False).nonzero().squeeze(1)
-        require(len(ids) >= 2, f"{self.title} leaves fewer than two samples to train on")
-        return ids
-
-    @cached_property
-    def trusted(self) -> Samples | None:
-        if not self.trusted_count:
-            return None
-        own = self.source.trusted and self._after_review(self.source.trusted, "trusted")
-        with about(self.title):
-            return self.form.add(trusted_samples(self._training, self.train_ids, own, self.trusted_count))
+        return self.split.val_ids
 
     @property
-    def _held_out(self) -> tuple[Samples, Tensor]:
-        val = self.val
-        return (val, torch.arange(len(val.y))) if val else (self.train, self.val_ids)
+    def train_ids(self) -> Tensor:
+        return self.split.train_ids
 
-    # What a checkpoint keeps of the data.
+    @property
+    def trusted(self) -> Samples | None:
+        return self.split.trusted
 
     def fingerprint(self) -> dict[str, str]:
-        return {
-            "classes": "\n".join(self.classes),
-            "inputs": self.train.x.digest(),
-            "labels": digest(self.given),
-            "validation split": digest(self.val_ids),
-            "trusted samples": self.trusted.x.digest() + digest(self.trusted.y) if self.trusted else "",
-        }
+        return self.split.fingerprint()
 
     def held_out(self) -> dict[str, Any]:
-        samples, rows = self._held_out
-        some = self.train_ids[:: len(self.train_ids) // holding_out.TRAINED + 1]
-        return {
-            "trained": holding_out.content_keys(self.train.x, some),
-            **holding_out.record(samples.x, rows),
-            "apart": self.val_apart,
-            "options": [self.val_share, self.split_seed],
-        }
+        return self.split.record()
 
     def resume(self, origin: Mapping[str, Any]) -> None:
-        held = self._recall(origin)
-        if not held:
-            self.val_ids = holding_out.at_random(self._training.order, self.val_share)
-        elif not held["apart"] and held["options"] == [self.val_share, self.split_seed]:
-            self.val_ids = held["rows"][held["rows"] < len(self.given)].cpu()
-        self._forget("train_ids", "trusted")
-        for part, now in self.fingerprint().items():
-            require(
-                now == origin["fingerprint"][part],
-                f"cannot resume on other data: {self.title} differs from that of the checkpoint in its {part}",
-            )
+        self._recall(origin)
+        self.split.resume(origin)
 
     def _validation_of(self, origin: Mapping[str, Any]) -> tuple[Samples, Tensor]:
-        """The samples that a finished run held out. Any others may have been trained on."""
-        if held := self._recall(origin):
-            require(self.val_apart or not held["apart"], f"{self.title} lacks the validation split that the run used")
-            samples = self.val or self.train
-            with about(self.title):
-                return samples, holding_out.find_again(samples.x, held)
-        rows = holding_out.at_random(self._training.order, self.val_share)
-        with about(self.title):
-            return self.train, holding_out.unchanged(self.train.x, rows, origin["fingerprint"])
+        self._recall(origin)
+        return self.split.held_out_by(origin)
+
+    def _recall(self, origin: Mapping[str, Any]) -> None:
+        """Read the data as that run did. It may not have used the data's own validation split."""
+        if self.val_apart and not origin.get("held_out", {}).get("apart"):
+            self.own_val = self.hparams["own_val"] = False
+            self._read_again()
 
     def _is_new_to(self, origin: Mapping[str, Any] | None) -> bool:
         """Whether these are not the training samples of a run, where they were or moved elsewhere."""
@@ -361,23 +288,6 @@ class NoisyData(LightningDataModule, ABC):
             return False
         trained = origin.get("held_out", {}).get("trained")
         return trained is None or holding_out.share_found(trained.cpu(), self.test.x) < 0.5
-
-    def _recall(self, origin: Mapping[str, Any]) -> dict[str, Any]:
-        """The record of a run's split, if it has one. A run that did not use the data's own is read as it was then."""
-        held = origin.get("held_out", {})
-        if self.val_apart and not held.get("apart"):
-            self.own_val = self.hparams["own_val"] = False
-            self._read_again()
-        return held
-
-    def _read_again(self) -> None:
-        """For other options or splits."""
-        self.form.splits.clear()
-        self._forget(*(name for name, value in vars(NoisyData).items() if isinstance(value, cached_property)))
-
-    def _forget(self, *names: str) -> None:
-        for name in names:
-            vars(self).pop(name, None)
 
     # The inputs.
 
@@ -419,7 +329,7 @@ class NoisyData(LightningDataModule, ABC):
         return self._scan(self.train, ids)
 
     def validation(self) -> Iterable[Batch]:
-        return self._scan(*self._held_out)
+        return self._scan(*self.split.held_out)
 
     def train_dataloader(self) -> TrainLoader:
         """Epochs as the attached method plans them. Any other module gets shuffled batches of 128."""
@@ -431,7 +341,7 @@ class NoisyData(LightningDataModule, ABC):
 
     def val_dataloader(self) -> ScanLoader | list[ScanLoader]:
         origin = self._stage == "validate" and self._of_module("origin")
-        samples, rows = self._validation_of(origin) if origin else self._held_out
+        samples, rows = self._validation_of(origin) if origin else self.split.held_out
         return self._scan(samples, rows) if len(rows) else []
 
     def test_dataloader(self) -> ScanLoader:

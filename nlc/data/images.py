@@ -99,13 +99,13 @@ class Images(NoisyData):
         spelt = zip(listing.entries, one_spelling([entry.label for entry in listing.entries]), strict=True)
         return listing._replace(entries=[entry._replace(label=label) for entry, label in spelt])
 
-    def _recall(self, origin: Mapping[str, Any]) -> dict[str, Any]:
+    def _recall(self, origin: Mapping[str, Any]) -> None:
         """A run that has Cat and cat as two classes keeps them so."""
         classes = origin["fingerprint"]["classes"].split("\n")
         if one_spelling(classes) != classes and classes != self.classes and not self.exact_labels:
             self.exact_labels = self.hparams["exact_labels"] = True
             self._read_again()
-        return super()._recall(origin)
+        super()._recall(origin)
 
     def read(self) -> Source:
         root, entries, notes, no_labels, body = self.listing()

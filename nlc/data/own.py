@@ -253,7 +253,7 @@ class FromDataset(NoisyData):
         held = origin.get("held_out", {})
         if not (self.val and "trained" in held):
             return super()._validation_of(origin)
-        samples, rows = self._held_out
+        samples, rows = self.split.held_out
         if torch.isin(holding_out.content_keys(samples.x, rows), held["trained"].cpu()).any():
             with about(self.title):
                 rows = holding_out.find_again(samples.x, held)
