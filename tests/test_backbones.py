@@ -7,8 +7,7 @@ from torchvision.transforms.functional import normalize
 
 import nlc
 from nlc import InputError
-from nlc.backbones import Network
-from nlc.backbones.network import MOST_PIXELS
+from nlc.backbones import Network, memory
 from nlc.backbones.small import QuickDropout
 from nlc.protocol import Info
 from tests.helpers import fit
@@ -122,8 +121,31 @@ def test_small_images_that_are_enlarged_inside_are_evaluated_in_pieces():
     backbone, pixels = nn.AdaptiveAvgPool2d(2), []
     backbone.register_forward_hook(lambda module, x, y: None if module.training else pixels.append(x[0].numel()))
     method = fit(nlc.Baseline(backbone=backbone, image_size=128, epochs=1), nlc.Digits(train_size=400))
-    assert max(pixels) == MOST_PIXELS
+    assert memory.CORE_BYTES / 8 < 4 * max(pixels) <= memory.CORE_BYTES
     assert len(method.verdict.ids) == 400
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_samples_memory_is_the_peak_of_its_own_tensors(mode):
+    """The first layer's output is freed before the third's is made, and no weight counts, also not in 16 bits."""
+    layers = nn.Sequential(nn.Linear(10, 1000), nn.ReLU(inplace=True), nn.Linear(1000, 500), nn.Linear(500, 800))
+    with mode():
+        assert memory.sample_bytes(layers, torch.ones(2, 10)) == 4 * (1000 + 500)
+        with torch.autocast("cpu"):
+            assert memory.sample_bytes(layers, torch.ones(3, 10)) == 2 * (1000 + 500)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["resnet50", "vit_small_patch16_224"])
+def test_the_measured_memory_is_close_to_what_a_gpu_takes(name):
+    model, x = timm.create_model(name).cuda().eval(), torch.zeros(128, 3, 224, 224, device="cuda")
+    with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, benchmark=False):
+        model(x)
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        model(x)
+        taken = (torch.cuda.max_memory_allocated() - before) / len(x)
+        assert 1 / 2 < memory.sample_bytes(model, x[:2]) / taken < 2
 
 
 def test_quick_dropout_drops_its_share_and_keeps_the_mean():

@@ -10,14 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nlc.backbones import fast, own, resnet, small
+from nlc.backbones import fast, memory, own, resnet, small
 from nlc.backbones.pretrained import from_timm, timm_config, timm_name
 from nlc.backbones.replays import Replays
 from nlc.backbones.views import with_views
 from nlc.errors import require
-from nlc.protocol import Info
-
-MOST_PIXELS = 2**21  # of enlarged images in one pass without gradients: 41 images of 224 pixels
+from nlc.protocol import Fields, Info
 
 Builder = Callable[[Sequence[int]], nn.Module]
 
@@ -104,6 +102,7 @@ class Network(nn.Module):
         self.autocast: torch.dtype | None = None
         self._training_pass: Callable[[Network, Tensor], Tensor] | None = None
         self.replays: Replays | None = None
+        self._piece_sizes: dict[tuple, int] = {}
         mean, std, interpolation = info.mean, info.std, "bilinear"
         if isinstance(backbone, nn.Module):
             self.body = backbone
@@ -237,10 +236,28 @@ class Network(nn.Module):
         return ((centred - self.mean_rest if x.ndim == 2 else centred) / self.std).to(self.std.dtype)
 
     def piecewise(self, compute: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-        """`compute(x)` in pieces that fit into memory, also where small images are enlarged inside."""
-        if not self.size or x.shape[-1] >= self.size:
-            return compute(x)
-        return torch.cat([compute(piece) for piece in x.split(max(1, MOST_PIXELS // self.size**2))])
+        """`compute(x)`, which runs this network without gradients, in pieces that fit into memory."""
+        while True:
+            pieces = self.pieces(x)
+            try:
+                return torch.cat([*map(compute, pieces)]) if len(pieces) > 1 else compute(x)
+            except torch.OutOfMemoryError:  # such as on a card that others have filled meanwhile
+                if (size := _count(pieces[0])) < 2:
+                    raise
+                self._piece_sizes[self._kind(x)] = size // 2
+
+    def pieces(self, x: Tensor) -> list[Tensor]:
+        """A batch in even parts. What a sample needs is measured once for each shape."""
+        if (count := _count(x)) <= 2:
+            return [x]
+        if (kind := self._kind(x)) not in self._piece_sizes:
+            with own.eval_mode(self):
+                self._piece_sizes[kind] = memory.batch_size(self, x, self.mean.device)
+        parts = math.ceil(count / self._piece_sizes[kind])
+        return [x[count * part // parts : count * (part + 1) // parts] for part in range(parts)]
+
+    def _kind(self, x: Tensor) -> tuple:
+        return self.mean.device, self.autocast, *(part.shape[1:] for part in _parts(x))
 
     def mixable(self, x: Tensor) -> tuple[Tensor, nn.Module]:
         """What mixup can blend, and the module from there to the logits. Tokens are blended as features."""
@@ -253,6 +270,14 @@ class Network(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.outputs(x)[1]
+
+
+def _parts(x: Any) -> list[Tensor]:
+    return [*x.values()] if isinstance(x, Fields) else [x]
+
+
+def _count(x: Any) -> int:
+    return len(_parts(x)[0])
 
 
 def encoder_network(name: str, size: int, views: bool) -> Network:

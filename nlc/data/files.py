@@ -15,6 +15,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from nlc.backbones.memory import sent
 from nlc.data import jpeg
 from nlc.data.decoding import WORKERS, Thumbnails, content_keys, decode, upright
 from nlc.data.samples import MOST_SKETCHED, Inputs, on_host
@@ -158,17 +159,17 @@ class Files(Inputs):
     def _finished(self, rows: Tensor, images: Tensor, tasks: list[Future[Encoded]], device: torch.device) -> Tensor:
         left = {position: encoded for task in tasks for position, encoded in task.result().items()}
         if not left:
-            return images.to(device, non_blocking=True)
+            return sent(images, device)
         try:
             decoded = jpeg.on_gpu([*left.values()], self._frame, device)
         except RuntimeError as error:  # it does not say which file it dislikes
             warnings.warn(f"nvJPEG failed, so the CPU decodes these files ({error})", stacklevel=1)
             self._fill(images.numpy(), [(position, int(rows[position])) for position in left], leave=False)
-            return images.to(device, non_blocking=True)
+            return sent(images, device)
         if len(left) == len(images):
             return decoded
-        positions = torch.tensor([*left]).to(device, non_blocking=True)
-        return images.to(device, non_blocking=True).index_copy_(0, positions, decoded)
+        positions = sent(torch.tensor([*left]), device)
+        return sent(images, device).index_copy_(0, positions, decoded)
 
     def _decode(self, row: int) -> np.ndarray:
         """One damaged file must not end a run of hours, so it counts as black and is listed."""

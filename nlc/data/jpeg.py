@@ -63,7 +63,7 @@ def on_cpu(path: Path, frame: Frame) -> tuple[np.ndarray, Sound | None] | None:
         pixels = simplejpeg.decode_jpeg(content, min_height=height, min_width=width, strict=True)
     except Exception:  # Pillow will say what is wrong, if anything
         return None
-    orientation = int(orientation) if orientation in range(9) else 0
+    orientation = int(orientation or 0) if orientation in range(9) else 0
     usual = (colours, sampling) in NVJPEG_KINDS and not header.info.get("progressive")
     image = _turned(_resized(pixels, frame.before(orientation)), orientation).numpy()
     return image, Sound(len(content), size[0] * size[1], orientation) if usual else None

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from lightning import LightningDataModule
-from lightning.pytorch.utilities import move_data_to_device
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
 
+from nlc.backbones.memory import has_float64, sent
 from nlc.errors import InputError, require
 from nlc.protocol import Fields
 
@@ -100,7 +100,7 @@ class Pipeline:
             if self.hooks:
                 batch = _hooked(self.hooks, batch, device, training)
             x, y = _parts(batch, self.labelled)
-            yield Loaded(_as_input(move_data_to_device(x, device)), y, keys)
+            yield Loaded(_on_device(_as_input(x), device), y, keys)
 
     def _batches(self, tasks: list[Task], training: bool) -> Iterator[tuple[Any, list[bytes]]]:
         if len(tasks) < 2 or not self.options.get("num_workers"):
@@ -167,6 +167,13 @@ def _as_input(x: Any) -> Any:
     )
     require(len({part.shape[:1] for part in x.values()}) == 1, "each input of a batch must have one row a sample")
     return Fields(x)
+
+
+def _on_device(x: Any, device: torch.device) -> Any:
+    """Apple's GPUs have no 64 bits, which are NumPy's default."""
+    if isinstance(x, Fields):
+        return Fields({name: _on_device(part, device) for name, part in x.items()})
+    return sent(x.float() if x.dtype == torch.float64 and not has_float64(device) else x, device)
 
 
 def _described(x: Any) -> str:

@@ -11,6 +11,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from nlc.backbones.memory import free_bytes, has_float64, sent
+from nlc.errors import require
 from nlc.similarity import copy_groups
 
 UNKNOWN = -1  # as a label: there is none, or it is not among the chosen classes
@@ -18,11 +20,13 @@ NO_LABEL = "no label"  # as the cause for which a sample is not trained on
 THUMBNAIL = 32  # the side of the images by whose pixels copies are compared
 SKETCH = 256  # the values to which an image is shrunk for the search of its copies
 MOST_SKETCHED = 100_000  # among more files or samples of a Dataset only exact copies are found
+RESIDENT = 1 / 3  # of a device's free memory. Inputs that need more stay on the host, and are sent batch by batch
+WIDE = "some features vary so little beside their size that they need 64 bits"
 Ballot = list[tuple[str, str]]  # the annotator and the label of each vote on a sample
 
 
 class Inputs:
-    """Images (N, H, W, C) or feature vectors (N, d), in their stored type on the training device."""
+    """Images (N, H, W, C) or feature vectors (N, d), in their stored type, on the training device if they fit."""
 
     margin = 0  # stored pixels around each image, which only a shift brings into view
     batch_size: int | None = None  # for evaluation, if the user's loader has one
@@ -72,8 +76,17 @@ class Inputs:
         return self.take(rows)
 
     def _stored(self, batches: Sequence[Tensor], device: torch.device) -> Iterator[Tensor]:
-        self.array = self.array.to(device)
-        return (self.array.index_select(0, rows) for rows in batches)
+        if self.array.dtype == torch.float64:
+            require(has_float64(device), f"{WIDE}, which {device.type} lacks: subtract their means, or use the CPU")
+        if self.array.is_cpu and device.type != "cpu" and self.array.nbytes > RESIDENT * free_bytes(device):
+            return (self._sent(rows, device) for rows in on_host(batches))
+        self.array = array = self.array.to(device)
+        return (array.index_select(0, rows) for rows in batches)
+
+    def _sent(self, rows: Tensor, device: torch.device) -> Tensor:
+        """From pinned memory, a GPU copies in its own time while the host gathers the next rows."""
+        gathered = self.array.new_empty(len(rows), *self.array.shape[1:], pin_memory=device.type == "cuda")
+        return sent(torch.index_select(self.array, 0, rows, out=gathered), device)
 
     def pictures(self, rows: Tensor) -> list[Image.Image | None]:
         """Some samples for people to look at. Feature vectors have no picture."""

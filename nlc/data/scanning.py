@@ -7,15 +7,19 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from nlc.backbones.memory import MOST_SAMPLES
 from nlc.data.loaders import Place
 from nlc.data.samples import Samples
 from nlc.protocol import Batch
 
+CACHED_VALUES = 2**18  # a CPU is fastest on batches that stay in its cache
+MOST_VALUES = 2**25
+
 
 def scan_size(shape: list[int], device: torch.device) -> int:
-    """A CPU is fastest on batches that stay in its cache, a GPU on large ones."""
-    values = 2**18 if device.type == "cpu" else 2**23
-    return min(4096, max(16, values // math.prod(shape)))
+    """How many inputs are fetched at once, alike on all ranks. A network cuts them into the pieces that it can take."""
+    usual = (CACHED_VALUES if device.type == "cpu" else MOST_VALUES) // math.prod(shape)
+    return min(MOST_SAMPLES, max(usual, min(16, MOST_VALUES // math.prod(shape)), 1))
 
 
 @dataclass

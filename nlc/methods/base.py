@@ -1,6 +1,7 @@
 """What a method defines, and what it can use. The objects in `parts` run it, evaluate it and save it."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ from nlc.losses import forward_loss, one_hot
 from nlc.methods.parts import saving
 from nlc.methods.parts.driver import Driver
 from nlc.methods.parts.evaluator import Evaluator
-from nlc.noise.verdict import Verdict, judge
+from nlc.noise.verdict import LazyLogits, Logits, Verdict, judge
 from nlc.outputs import Result
 from nlc.outputs.dashboard import Dashboard
 from nlc.protocol import Batch, Data, Draw, Info, Plan, derive_seed
@@ -33,6 +34,7 @@ from nlc.training.stage_store import StageStore
 from nlc.training.stages import FitState, Progress, Stage
 
 BATCH_SIZE = 128
+MOST_LOGITS = 2**26  # that the final pass holds. With more, it may have to run the network twice
 
 
 class Method(internals.Module, ABC):
@@ -170,16 +172,17 @@ class Method(internals.Module, ABC):
         transition = self.assumed_transition()
         return counted_loss(logits, given) if transition is None else forward_loss(logits, given, transition)
 
-    def final_logits(self) -> Tensor:
+    def final_logits(self) -> Logits:
         """The evidence on the true class of all samples, which the final pass weighs against their labels."""
-        return self.scan()
+        shape = len(self.data.given), len(self.info.classes)
+        return self.scan() if math.prod(shape) <= MOST_LOGITS else LazyLogits(lambda ids: self.scan(ids=ids), shape)
 
     def unquestioned(self) -> Tensor:
         """For each sample, whether its label is never flagged."""
         return self.data.reviewed
 
-    def judge(self, ids: Tensor, logits: Tensor, given: Tensor) -> Verdict:
-        """The verdict on some samples, such as the validation split after an epoch."""
+    def judge(self, ids: Tensor, logits: Any, given: Tensor) -> Verdict:
+        """The verdict on the validation split after an epoch, or on all samples from their `final_logits`."""
         assumed = self.assumed_transition()
         verdict = judge(ids, logits, given, assumed)
         if assumed is None:

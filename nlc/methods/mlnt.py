@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from nlc.backbones.memory import sent
 from nlc.errors import require, require_one_of
 from nlc.losses import divergences
 from nlc.methods.base import Method
@@ -73,7 +74,7 @@ class MLNT(Method):
         shape = size, self.relabellings
         changed = self.shared_random.random(shape).argsort(0) < int(size * self.relabelled_share)
         columns = torch.from_numpy(changed * self.shared_random.integers(1, count + 1, shape))
-        return ranks.own_share(given[nearest.gather(1, columns.to(given.device, non_blocking=True))])
+        return ranks.own_share(given[nearest.gather(1, sent(columns, given.device))])
 
     def head_disagreement(self, step: meta.Pass, labels: Tensor, teacher: Tensor) -> Tensor:
         with torch.no_grad():

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from nlc.backbones.memory import sent
 from nlc.errors import require
 from nlc.filters import rank_in_class
 from nlc.losses import fmix_mask, mixup, weighted_loss
@@ -97,7 +98,7 @@ class ProMix(Paired):
         x, rest = network.mixable(batch.x[: len(batch.y)])
         shares: list[Any] = [self.shared_random.beta(MIXUP, MIXUP)]
         if x.ndim == 4:
-            shares.append(fmix_mask(x.shape[2:], self.shared_random).to(x, non_blocking=True))
+            shares.append(sent(fmix_mask(x.shape[2:], self.shared_random).to(x.dtype), x.device))
         pairs = chosen * mixup(1.0, chosen)[0]
         for share in shares:
             (mixed,), (targets,) = mixup(share, x), mixup(share.mean() if torch.is_tensor(share) else share, labels)

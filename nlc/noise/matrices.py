@@ -101,7 +101,7 @@ def packed(matrix: Tensor) -> Tensor:
     count, every = len(matrix), torch.arange(len(matrix), device=matrix.device)
     places = torch.stack([torch.cat([rows, every]), torch.cat([columns, torch.full_like(every, count)])])
     values = torch.cat([matrix[rows, columns], floors.squeeze(1)])
-    return torch.sparse_coo_tensor(places, values, (count, count + 1), check_invariants=True)
+    return torch.sparse_coo_tensor(places.cpu(), values.cpu(), (count, count + 1), check_invariants=True)
 
 
 def unpacked(stored: Tensor) -> Tensor:

@@ -35,11 +35,13 @@ class Card:
     waits: Counter = field(default_factory=Counter)  # where the host stands still until the device has caught up
     peak: int = 0
     used: int = 0
+    refusals: int = 0  # for want of memory
     storages: weakref.WeakSet = field(default_factory=weakref.WeakSet)
 
     def hold(self, storage):
         if storage not in self.storages:
             if self.used + storage.nbytes() > self.memory:
+                self.refusals += 1
                 raise torch.OutOfMemoryError(f"{storage.nbytes():,} bytes more than {self.used:,} do not fit")
             self.storages.add(storage)
             self.used += storage.nbytes()
@@ -183,6 +185,11 @@ class _Backend(backend_registration._DummyBackendModule):
 
     def mem_get_info(self, device=None):
         return math.floor(card.memory - card.used), math.floor(card.memory)
+
+    def memory_reserved(self, device=None):
+        return card.used
+
+    memory_allocated = memory_reserved
 
     def get_rng_state(self, device=None):
         return torch.get_rng_state()

@@ -11,6 +11,8 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import nlc
+from nlc.methods import base
+from nlc.noise import verdict
 from tests.contract.common import assert_identical, images, state, vectors
 from tests.helpers import METHODS, blobs, each_device, each_method, fit
 
@@ -201,3 +203,14 @@ def test_a_compiled_network_is_one_graph_and_changes_no_result(cls, accelerator,
     )
     assert compiled.summary["test/loss"] == pytest.approx(plain.summary["test/loss"], rel=1e-3)
     assert accelerator == "cuda" or 1 <= len(graphs) <= 2
+
+
+@pytest.mark.parametrize("cls", [nlc.Baseline, nlc.Forward])
+def test_logits_that_are_too_many_to_hold_give_the_same_verdict(cls, monkeypatch):
+    held, scanned, scan = fit(cls(epochs=2), vectors()), [], nlc.Method.scan
+    monkeypatch.setattr(base, "MOST_LOGITS", 0)
+    for name, logits in {"FETCHED": 150, "PIECE": 60}.items():
+        monkeypatch.setattr(verdict, name, logits)
+    monkeypatch.setattr(nlc.Method, "scan", lambda self, ids: scanned.append(len(ids)) or scan(self, ids=ids))
+    torch.testing.assert_close(vars(held.final_verdict()), vars(held.verdict))
+    assert scanned[-4:] == [50] * 4

@@ -76,6 +76,9 @@ class Guests:
 
     def check_start(self, method: "Method") -> None:
         """After their `on_fit_start`."""
+        for average in filter(None, map(internals.running_average, self._of(stock.WeightAveraging))):
+            if not (average.avg_fn or average.multi_avg_fn):  # a GPU's default fails on BatchNorm's integer counter
+                average.avg_fn = torch.optim.swa_utils.get_swa_avg_fn()
         before = method.fit_state.total_epochs - method.fit_state.stages[-1].epochs
         for swa in self._of(stock.StochasticWeightAveraging):
             require(
@@ -122,6 +125,6 @@ class Guests:
                     swa.transfer_weights(average, method)  # type: ignore[arg-type]
                     for network in method.networks():
                         batches = (internals.delivered(method, batch) for batch in method.data.scan(ids))
-                        torch.optim.swa_utils.update_bn(batches, network)
+                        torch.optim.swa_utils.update_bn((x for b in batches for x in network.pieces(b.x)), network)
                     ranks.follow_first(method.buffers())
                     method.progress.chosen, method.progress.chosen_epoch = snapshot(method), method.progress.epochs
