@@ -195,6 +195,13 @@ def test_a_class_too_small_to_learn_is_not_flagged_away():
         )
 
 
+@pytest.mark.parametrize("name", ["faults.csv", "contents.csv"])
+def test_a_file_of_the_users_is_not_overwritten(name):
+    np.savez("a.npz", **blobs(60))
+    Path(name).write_text("mine")
+    assert name in refusal("audit", "a.npz", "--out=.")
+
+
 def test_a_finished_audit_is_not_overwritten_and_predicts_without_its_review():
     np.savez("a.npz", **blobs(60))
     Path("r.csv").write_text("id,label\n0,1.0\n")

@@ -13,23 +13,11 @@ from nlc.extras import needed
 from nlc.methods import Relabel
 from nlc.outputs import Result
 from nlc.outputs.console import result_text
+from nlc.outputs.findings import KINDS
 from nlc.outputs.labels import LABEL_COLUMNS, label_rows
 
 Records = list[dict[str, Any]]
-LISTS = (
-    "labels",
-    "test_labels",
-    "duplicates",
-    "strays",
-    "merges",
-    "groups",
-    "faults",
-    "skipped",
-    "unlabelled",
-    "consensus",
-    "annotators",
-    "confusions",
-)
+LISTS = ("labels", *KINDS, "skipped")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+KINDS = (
+    *("test_labels", "duplicates", "strays", "merges", "groups", "faults", "unlabelled"),
+    *("consensus", "annotators", "confusions"),  # only with the votes of several annotators
+)
+
 
 @dataclass(frozen=True)
 class Finding:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from nlc.errors import InputError, NlcError, require, writing
 from nlc.files import replacing, write_text
 from nlc.outputs.access import Run, data_of
+from nlc.outputs.findings import KINDS
 from nlc.outputs.writing import write_metrics, write_results, write_skipped, write_summary
 from nlc.protocol import Batch
 from nlc.tables import write_rows
@@ -22,10 +23,9 @@ from nlc.training.internals import Requeues
 from nlc.training.stages import holding
 
 FIT_FILES = ("config.yaml", "checkpoints", "metrics.csv", "labels.csv", "transition.csv", "report.html", "summary.json")
-AUDIT_FILES = ("duplicates.csv", "strays.csv", "merges.csv", "groups.csv", "test_labels.csv")
-VOTE_FILES = ("consensus.csv", "annotators.csv", "confusions.csv")
+AUDIT_FILES = tuple(f"{name}.csv" for name in KINDS)
 FILES = {
-    "fit": (*FIT_FILES, *AUDIT_FILES, *VOTE_FILES, "unlabelled.csv", "skipped.csv", "history"),
+    "fit": (*FIT_FILES, *AUDIT_FILES, "contents.csv", "skipped.csv", "history"),
     "validate": ("summary.json",),
     "test": ("summary.json",),
     "predict": ("predictions.csv", "predictions-skipped.csv"),
