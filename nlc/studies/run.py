@@ -14,7 +14,7 @@ from nlc.errors import InputError, require, writing
 from nlc.studies.cells import LOCKS, LOG, folder_of, is_finished, record_of
 from nlc.studies.grid import Grid, read_grid
 from nlc.studies.launch import on_cluster, on_this_machine
-from nlc.studies.writing import tidy_rows, write_results
+from nlc.studies.writing import tidy_rows, write_comparison
 from nlc.tables import write_records
 
 FILES = ("results.csv", "tables.md", "tables.tex", "study.html", "runs", "plots", "matrices", "stages")
@@ -94,7 +94,7 @@ def _run(grid: Grid, out: Path, jobs: int | None, cluster: str | None, wandb: st
     records = {cell: record for cell in grid.cells if "summary" in (record := record_of(cell, out))}
     rows = tidy_rows(records)
     write_records(out / "results.csv", rows)
-    return Study(rows, write_results(grid, records, failed, out), failed)
+    return Study(rows, write_comparison(grid, records, failed, out), failed)
 
 
 @contextmanager

@@ -3,18 +3,18 @@
 import base64
 import warnings
 from collections import defaultdict
-from html import escape
-from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import jinja2
 
 from nlc.files import write_text
 from nlc.outputs import plots
 from nlc.outputs.labels import write_matrix
+from nlc.reviewing.run import Run
 from nlc.studies import tables
 from nlc.studies.cells import folder_of
 from nlc.studies.grid import Cell, Grid, slug
-from nlc.tables import read_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +32,7 @@ def tidy_rows(records: dict[Cell, dict[str, Any]]) -> list[dict[str, Any]]:
     ]
 
 
-def write_results(grid: Grid, records: dict[Cell, dict[str, Any]], failed: dict[str, str], out: Path) -> str:
+def write_comparison(grid: Grid, records: dict[Cell, dict[str, Any]], failed: dict[str, str], out: Path) -> str:
     """The tables, plots and page. Returns the tables in Markdown."""
     sets: dict[str, dict[str, tables.Runs]] = defaultdict(lambda: defaultdict(dict))
     for cell, record in records.items():
@@ -41,22 +41,21 @@ def write_results(grid: Grid, records: dict[Cell, dict[str, Any]], failed: dict[
     markdown = "\n".join(tables.markdown(title, table) for title, table in by_set.items())
     write_text(out / "tables.md", markdown)
     write_text(out / "tables.tex", "\n".join(tables.latex(title, table) for title, table in by_set.items()))
-    parts = [f"<h1>{escape(grid.title)}</h1>", f"<p>{len(records):,} of {len(grid.cells):,} runs have finished.</p>"]
-    parts += [f"<p>{escape(f'{name} failed: {cause}')}</p>" for name, cause in failed.items()]
-    for name, methods in sets.items():
-        parts += [f"<h2>{escape(name)}</h2>", _html_table(by_set[name]), *_figures(name, methods, grid.curves, out)]
-    style = (resources.files("nlc.studies") / "study.css").read_text("utf-8")
-    head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(grid.title)}</title>'
-    write_text(out / "study.html", "\n".join([head, f"<style>{style}</style>", *parts]))
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("nlc.studies", ""), autoescape=True, trim_blocks=True)
+    page = templates.get_template("study.html").render(
+        title=grid.title,
+        finished=len(records),
+        cells=len(grid.cells),
+        failed=failed,
+        tables=by_set,
+        figures={name: _figures(name, methods, grid.curves, out) for name, methods in sets.items()},
+    )
+    write_text(out / "study.html", page)
     return markdown
 
 
-def _html_table(rows: tables.Table) -> str:
-    lines = (f"<tr><th>{escape(name)}" + "".join(f"<td>{escape(cell)}" for cell in cells) for name, *cells in rows)
-    return f'<div class="scroll"><table class="ruled">{"".join(lines)}</table></div>'
-
-
-def _figures(data: str, methods: dict[str, tables.Runs], curves: list[str], out: Path) -> list[str]:
+def _figures(data: str, methods: dict[str, tables.Runs], curves: list[str], out: Path) -> dict[str, str]:
+    """Write the plots and mean matrices of one data set, and return each plot as a PNG file in base64."""
     for folder in ("plots", "matrices"):
         (out / folder).mkdir(exist_ok=True)
     figures = {}
@@ -78,15 +77,14 @@ def _figures(data: str, methods: dict[str, tables.Runs], curves: list[str], out:
         write_matrix(out / "matrices" / f"{slug(data, name)}.csv", matrix, classes)
         matrices[name if error is None else f"{name}\nRRE {error:.3f}"] = matrix
     figures["matrices"] = plots.small_heat_maps(matrices)
-    return [_saved(figure, out / "plots" / f"{slug(data, name)}.png") for name, figure in figures.items()]
+    return {name: _saved(figure, out / "plots" / f"{slug(data, name)}.png") for name, figure in figures.items()}
 
 
 def _mean_curve(runs: tables.Runs, column: str) -> dict[int, float]:
     """By epoch, over the seeds that reached it."""
     points = defaultdict(list)
     for run in runs.values():
-        header, *rows = read_rows(run["folder"] / "metrics.csv")
-        for row in (dict(zip(header, row, strict=True)) for row in rows):
+        for row in Run(run["folder"], run["summary"]).table("metrics"):
             if row.get(column) and column != "stage":
                 points[int(row["epoch"])].append(float(row[column]))
     return {epoch: sum(values) / len(values) for epoch, values in sorted(points.items())}
@@ -94,4 +92,4 @@ def _mean_curve(runs: tables.Runs, column: str) -> dict[int, float]:
 
 def _saved(figure: "Figure", path: Path) -> str:
     figure.savefig(path, dpi=100)
-    return f'<img class="figure" alt="" src="data:image/png;base64,{base64.b64encode(path.read_bytes()).decode()}">'
+    return base64.b64encode(path.read_bytes()).decode()
