@@ -89,13 +89,8 @@ class Examples(Inputs):
     def __init__(
         self, pipeline: Pipeline, surveyed: Survey, batch_size: int, place: Callable[[], Place], title: str
     ) -> None:
-        self.pipeline, self.survey, self.batch_size, self.place, self.title = (
-            pipeline,
-            surveyed,
-            batch_size,
-            place,
-            title,
-        )
+        self.pipeline, self.survey, self.batch_size = pipeline, surveyed, batch_size
+        self.place, self.title = place, title
         self.failed = {}
 
     def __len__(self) -> int:

@@ -3,7 +3,6 @@
 import hashlib
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from lightning import LightningDataModule
+from lightning.pytorch.utilities.seed import isolate_rng
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, default_collate
@@ -48,7 +48,7 @@ class Reader(Dataset):
     collate: Callable[[list], Any] = default_collate
 
     def __getitem__(self, task: Task) -> tuple[Any, list[bytes]]:
-        with _own_random_state():
+        with isolate_rng(include_cuda=False):  # loading leaves no trace, with or without workers
             if task.views:
                 _seed(task.seed)
                 items = [self._item(self.dataset[row], view) for row, view in zip(task.rows, task.views, strict=True)]
@@ -69,7 +69,7 @@ class Reader(Dataset):
 
     def is_random(self, rows: Sequence[int], seeds: tuple[int, int] = (0, 1)) -> bool:
         """Whether these samples differ between two readings."""
-        with _own_random_state():
+        with isolate_rng(include_cuda=False):
             return any(len({_key(self.sample(row, 2 * row + seed)) for seed in seeds}) > 1 for row in rows)
 
     def _item(self, item: Any, view: str) -> Any:
@@ -203,15 +203,3 @@ def _seed(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
     np.random.seed(seed)
     random.seed(seed)
-
-
-@contextmanager
-def _own_random_state() -> Iterator[None]:
-    """Loading leaves no trace in the random numbers of the training, with or without workers."""
-    states = torch.get_rng_state(), np.random.get_state(), random.getstate()
-    try:
-        yield
-    finally:
-        torch.set_rng_state(states[0])
-        np.random.set_state(states[1])
-        random.setstate(states[2])

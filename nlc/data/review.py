@@ -112,7 +112,3 @@ def _check_belongs(gone: list[Decision], found: int, catalogue: Catalogue) -> No
             f"it is the review of other data: {len(gone):,} of its {len(gone) + found:,} samples are not here, such as "
             f"{(missed or replaced)[0].id}. If they were only resized or embedded anew, delete its column 'content'"
         )
-
-
-def test_id(samples: Samples, row: int) -> str:
-    return sample_id(samples, row, "test")

@@ -55,10 +55,6 @@ class Verdict:
     def most_suspect_first(self) -> Tensor:
         return self.p_wrong.argsort(descending=True, stable=True)
 
-    def flagged_first(self) -> Tensor:
-        """The flagged rows alone, most suspect first."""
-        return self.most_suspect_first()[: int(self.flagged.sum())]
-
 
 def counted_matrix(suggested: Tensor, given: Tensor, classes: int) -> Tensor:
     """The share of each given label among the samples that a verdict puts into each class."""

@@ -36,10 +36,6 @@ class Overview:
         return [(*pair, count) for pair, count in self.pairs.most_common() if pair[1] != DROP]
 
     @property
-    def junk(self) -> int:
-        return sum(count for (_, suggested), count in self.pairs.items() if suggested == DROP)
-
-    @property
     def worst(self) -> list[tuple[str, int]]:
         """The given labels with most flags, and how many."""
         flags = Counter(dict.fromkeys(sorted(self.sizes), 0))

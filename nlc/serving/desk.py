@@ -49,13 +49,8 @@ class Desk:
         ledger = Ledger(self.first.folder / "review.csv", catalogue, inherited and Path(inherited))
         run = self.first.newest()
         lists = Lists.of(run, catalogue, ledger.read()[1])
-        self.title, self.exhibits, self.ledger, self.lists, self.run = (
-            data.title,
-            Exhibits(catalogue),
-            ledger,
-            lists,
-            run,
-        )
+        self.title, self.exhibits = data.title, Exhibits(catalogue)
+        self.ledger, self.lists, self.run = ledger, lists, run
 
     def page(self) -> str:
         version, review = self.ledger.read()
