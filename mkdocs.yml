@@ -35,11 +35,13 @@ plugins:
           options:
             docstring_options: {warn_unknown_params: false}  # a class also documents what it takes through **kwargs
             docstring_section_style: list
+            extensions: [docs/comments.py]
             filters: ["!^_"]
             heading_level: 2
             members_order: source
             merge_init_into_class: true
             separate_signature: true
+            show_if_no_docstring: true
             show_root_full_path: false
             show_root_heading: true
             show_source: false

@@ -252,7 +252,8 @@ def test_what_a_review_dropped_is_known_unless_it_was_a_copy():
     Path("review.csv").write_text("id,label,drop\n3,,yes\n5,,yes\nclass:0,1,\n")
     data = ready(arrays, review="review.csv")
     x, y = data.dropped_vectors()
-    assert (data.sets.training.dropped.names, x.tolist(), data.classes[y]) == ([3, 5], arrays["x_train"][5:6].tolist(), "2")
+    assert data.sets.training.dropped.names == [3, 5]
+    assert (x.tolist(), data.classes[y]) == (arrays["x_train"][5:6].tolist(), "2")
 
 
 def test_balanced_epochs_of_a_given_size():
