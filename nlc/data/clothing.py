@@ -5,18 +5,15 @@ from typing import Any
 
 import torch
 
-from nlc.data.base import NoisyData
-from nlc.data.files import Files
 from nlc.data.listing import image_names
 from nlc.data.samples import Samples, Source
+from nlc.data.unpacked import Unpacked, lines_of
 from nlc.errors import InputError, reading, require
 
 CLASSES = "T-Shirt Shirt Knitwear Chiffon Sweater Hoodie Windbreaker Jacket Downcoat Suit Shawl Dress Vest Underwear"
-SIDE = 224
-PROBES = 100  # files looked for in each list before the start
 
 
-class Clothing1M(NoisyData):
+class Clothing1M(Unpacked):
     """A million shop photos in 14 classes, labelled from the text around them.
 
     The test split is clean_test, and `trusted` draws from clean_train. Validation uses noisy labels, as everywhere.
@@ -29,14 +26,10 @@ class Clothing1M(NoisyData):
         flip: Augment images by mirroring them.
     """
 
-    whole = False  # the published recipe: resize to 256, crop 224
-
     def __init__(
         self, root: str | Path, size: int | None = None, val_share: float = 0.01, flip: bool = True, **kwargs: Any
     ) -> None:
-        super().__init__(val_share=val_share, flip=flip, **kwargs)
-        self.root = Path(root).expanduser()
-        self.choose_size(size)
+        super().__init__(root, size, flip, val_share=val_share, **kwargs)
 
     def read(self) -> Source:
         require(self.root.is_dir(), f"{self.root}: no such folder. Clothing1M has no download: ask its authors for it")
@@ -73,9 +66,7 @@ class Clothing1M(NoisyData):
             raise InputError(f"{path} has no label for {error.args[0]}") from None
         require(min(labels) >= 0 and max(labels) < count, f"{path} has a label outside 0 to {count - 1}")
         folder = self.root / "images" if (self.root / "images").is_dir() else self.root
-        for name in files[:: max(1, len(files) // PROBES)]:
-            require((folder / name).exists(), f"{folder / name}: no such file, though the {split} list names it")
-        return Samples(self._files(folder, files), torch.tensor(labels), names=keys)
+        return Samples(self.files(folder, files, f"the {split} list"), torch.tensor(labels), names=keys)
 
     def _in_folders(self, split: str, count: int) -> Samples | None:
         names = [f"{split}/{name}" if split else name for name in image_names(self.root / split)]
@@ -86,12 +77,4 @@ class Clothing1M(NoisyData):
             raise InputError(
                 f"{self.root / split / error.args[0]} is not a class folder from 0 to {count - 1}"
             ) from None
-        return Samples(self._files(self.root, names), torch.tensor(labels), names=names) if names else None
-
-    def _files(self, folder: Path, names: list[str]) -> Files:
-        return Files(folder, names, [3, self.size or SIDE, self.size or SIDE], whole=self.whole)
-
-
-def lines_of(path: Path) -> list[str]:
-    with reading(path, "a text file"), path.open(encoding="utf-8-sig") as file:
-        return [stripped for line in file if (stripped := line.strip())]
+        return Samples(self.files(self.root, names), torch.tensor(labels), names=names) if names else None

@@ -1,6 +1,5 @@
 """The DataModule for whatever a user names as their data."""
 
-import inspect
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +18,7 @@ from nlc.data.own import from_dataset
 from nlc.data.table import Table
 from nlc.errors import InputError, require
 from nlc.extras import needed
+from nlc.training.options import parameters
 
 FOR_IMAGES = ("encoder", "encoder_size")
 
@@ -68,7 +68,6 @@ def _kind(location: Location, has_images: bool) -> type[NoisyData]:
 def _made(kind: type[NoisyData], **options: Any) -> NoisyData:
     if kind is Table:
         options = {name: value for name, value in options.items() if name not in FOR_IMAGES}
-    known = {name for cls in (kind, NoisyData) for name in inspect.signature(cls.__init__).parameters}
-    unknown = ", ".join(sorted(options.keys() - known))
+    unknown = ", ".join(sorted(options.keys() - parameters(kind).keys()))
     require(not unknown, f"this data is read as {kind.__name__}, which has no option {unknown}")
     return kind(**options)

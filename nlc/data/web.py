@@ -1,48 +1,27 @@
 """Three benchmarks whose labels come from web searches, in the layouts in which their authors give them out."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from nlc.data.base import NoisyData
-from nlc.data.clothing import PROBES, lines_of
-from nlc.data.files import Files
 from nlc.data.listing import image_names
 from nlc.data.samples import Samples, Source
+from nlc.data.unpacked import Unpacked, lines_of
 from nlc.errors import reading, require
 
 ANIMALS = ["cat", "lynx", "wolf", "coyote", "cheetah", "jaguar", "chimpanzee", "orangutan", "hamster", "guinea pig"]
 WEBVISION_CLASSES = 50
 
 
-class WebImages(NoisyData):
-    """Image files with noisy labels and a clean test split. There is no download.
-
-    Args:
-        root: The folder into which the set was unpacked.
-        size: The side of the crop. By default the backbone's own, or else the set's usual one.
-        flip: Augment images by mirroring them.
-    """
-
-    whole = False  # as in the published recipes
-    side = 224
-
-    def __init__(self, root: str | Path, size: int | None = None, flip: bool = True, **kwargs: Any) -> None:
-        super().__init__(flip=flip, **kwargs)
-        self.root = Path(root).expanduser()
-        self.choose_size(size)
-
+class WebImages(Unpacked):
     def samples(self, folder: Path, labels: dict[str, str], classes: list[str]) -> Samples:
         """`labels` has the class of each file below the folder."""
         names, numbers = list(labels), {name: number for number, name in enumerate(classes)}
         require(names, f"{folder} has no images of {self.title}")
         for name, label in labels.items():
             require(label in numbers, f"{folder / name}: {self.title} has no class {label!r}")
-        for name in names[:: max(1, len(names) // PROBES)]:
-            require((folder / name).exists(), f"{folder / name}: no such file, though a list names it")
-        files = Files(folder, names, [3, self.size or self.side, self.size or self.side], whole=self.whole)
-        return Samples(files, torch.tensor([numbers[label] for label in labels.values()]), names=names)
+        given = torch.tensor([numbers[label] for label in labels.values()])
+        return Samples(self.files(folder, names), given, names=names)
 
 
 class Animal10N(WebImages):
