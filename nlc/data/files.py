@@ -187,11 +187,14 @@ class Files(Inputs):
 
 
 def _mark(path: str) -> tuple[int, int]:
-    """A number for a file's size and last bytes, and its inode. Paths are text, as a million `Path`s take seconds."""
+    """A number for a file's size and last bytes, and its inode. A million `Path`s or file objects take seconds."""
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            status = os.fstat(file.fileno())
-            file.seek(max(0, status.st_size - TAIL))
-            return status.st_size % 2**31 << 32 | zlib.crc32(file.read(TAIL)), status.st_ino % 2**64
+        file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            status = os.fstat(file)
+            os.lseek(file, max(0, status.st_size - TAIL), os.SEEK_SET)
+            return status.st_size % 2**31 << 32 | zlib.crc32(os.read(file, TAIL)), status.st_ino % 2**64
+        finally:
+            os.close(file)
     except OSError:  # decoding will fail too, and list it
         return -1, 0

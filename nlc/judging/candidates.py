@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from nlc.judging.settings import SETTINGS
 from nlc.similarity.scaling import parts
@@ -24,6 +25,16 @@ def looked_up(values: Tensor, numbers: Tensor) -> Tensor:
 def summed(table: Tensor, numbers: Tensor, count: int) -> Tensor:
     """For each number below `count`, the sum of the entries that have it."""
     return table.new_zeros(count).scatter_add_(0, numbers.flatten(), table.flatten())
+
+
+def taken(features: Tensor, rows: Tensor) -> Tensor:
+    """These rows in 32 bits. The sources keep their features in 16, as they are most of a large set's memory."""
+    return F.embedding(rows, features).float()
+
+
+def _at(table: Tensor, rows: Tensor) -> Tensor:
+    """Likewise `table[:, rows]`."""
+    return table.gather(1, rows.expand(len(table), -1))
 
 
 @dataclass(frozen=True)
@@ -66,25 +77,26 @@ class Candidates:
 
     def sums(self, table: Tensor, features: Tensor, rows: Tensor) -> Tensor:
         """(C, d): for each class, the features of these rows, weighted by the table."""
-        sums = features.new_zeros(self.count, features.shape[1])
+        sums = table.new_zeros(self.count, features.shape[1])
         for part in parts(rows, features.shape[1]):
             if self.count <= DENSE * len(self.classes):
-                sums.addmm_(self.dense(table, part).T, features[part])
+                sums.addmm_(self.dense(table, part).T, taken(features, part))
             else:
                 ranks, within = (table[:, part] > SETTINGS.negligible).nonzero().T
                 chosen = part[within]
-                sums.index_add_(0, self.classes[ranks, chosen], features[chosen] * table[ranks, chosen, None])
+                sums.index_add_(0, self.classes[ranks, chosen], taken(features, chosen) * table[ranks, chosen, None])
         return sums
 
     def products(self, vectors: Tensor, features: Tensor, rows: Tensor) -> Tensor:
         """(K, n): the features of these rows, times the vector (C, d) of each of their candidates."""
         if self.count <= DENSE * len(self.classes):
-            lots = ((vectors @ features[part].T).gather(0, self.classes[:, part]) for part in parts(rows, self.count))
+            pieces = parts(rows, max(self.count, features.shape[1]))
+            lots = ((vectors @ taken(features, part).T).gather(0, _at(self.classes, part)) for part in pieces)
         else:
             width = features.shape[1] * len(self.classes)
-            lots = ((vectors[self.classes[:, part]] * features[part]).sum(2) for part in parts(rows, width))
+            lots = ((vectors[self.classes[:, part]] * taken(features, part)).sum(2) for part in parts(rows, width))
         return torch.cat(list(lots), dim=1)
 
     def dense(self, table: Tensor, rows: Tensor) -> Tensor:
         """(n, C): these samples' part of a table, with 0 for the classes that are no candidates."""
-        return table.new_zeros(len(rows), self.count).scatter_(1, self.classes[:, rows].T, table[:, rows].T)
+        return table.new_zeros(len(rows), self.count).scatter_(1, _at(self.classes, rows).T, _at(table, rows).T)

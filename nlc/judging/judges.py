@@ -22,21 +22,28 @@ from nlc.similarity import standardized
 
 
 def judge_features(
-    x: Tensor, labels: Labels, oddness: Tensor | None = None, rough: bool = False, votes: Votes | None = None
+    x: Tensor,
+    labels: Labels,
+    oddness: Tensor | None = None,
+    rough: bool = False,
+    votes: Votes | None = None,
+    device: torch.device | str = "cpu",
 ) -> Judgement:
     """Several sources learn the classes from the vectors (N, d), each time from the corrected labels of the last.
 
     The vectors are `rough` if a network made them, so that those of one input can differ in their last bits. With
-    `votes`, the labels are their majority's, and each annotator gets a noise model.
+    `votes`, the labels are their majority's, and each annotator gets a noise model. The perceptrons, which take the
+    longest, train on the `device`.
     """
     alike, x = twins(x.cpu(), labels, rough), standardized(x.cpu())
     centres, around = _centres_and_surroundings(x, labels)
+    x = x.half() if x.shape[1] > SETTINGS.table_width else x  # from here on, only the perceptrons need a wide one
     junk, exempt = Junk(labels, oddness, around), labels.too_small[labels.current] & (alike < 0)
 
     def start(labels: Labels) -> Mixture:
         sources: list[Source] = [centres, *around]
         sources += [Trees(x, labels)] if Trees.suit(x, labels) else []
-        sources += [Perceptrons(x, labels)] if Perceptrons.suit(labels) else []
+        sources += [Perceptrons(x.to(device), labels)] if Perceptrons.suit(labels) else []
         scores = centres.all_scores(labels)
         scores = voted_first(scores, votes, len(labels)) if votes else scores
         candidates = Candidates.best(scores, labels.given, labels.current, labels.classes)
@@ -59,7 +66,8 @@ def judge_features(
             mixture = mixture.simplest()
         mixture.sharpen(len(votes.by) / len(votes.samples.unique()) if votes else 1)
         # Junk is found from its middle outwards, which can take more rounds.
-        if number + 1 >= SETTINGS.rounds and mixture.junk_count <= 1.05 * junk_before + 1:
+        growth, slack = SETTINGS.junk_growth
+        if number + 1 >= SETTINGS.rounds and mixture.junk_count <= growth * junk_before + max(1, slack * len(labels)):
             break
     return _concluded(mixture, labels, names, alike)
 
@@ -70,7 +78,6 @@ def judge_logits(
     x: Tensor | None = None,
     oddness: Tensor | None = None,
     names: Tensor | None = None,
-    brief: bool = False,
 ) -> Judgement:
     """From the logits (N, C) of a model of the true classes that has learned from other samples.
 
@@ -78,8 +85,6 @@ def judge_logits(
         x: Feature vectors, which help to find junk.
         names: For each class the commonest of its names, if that is known.
     """
-    if brief:
-        return judge_epoch(logits, labels, oddness)
     logits = logits.detach().cpu().float()
     around = None if x is None else _centres_and_surroundings(standardized(x.cpu()), labels)[1]
     alike, junk = twins(logits, labels, rough=True), Junk(labels, oddness, around)

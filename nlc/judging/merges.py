@@ -9,8 +9,6 @@ from nlc.judging.candidates import Candidates
 from nlc.judging.labels import Labels
 from nlc.judging.settings import SETTINGS
 
-PARTNERS = 3  # the classes that each class is most often taken for, which are tried as its other name
-
 
 def common_names(scores: Tensor, candidates: Candidates, labels: Labels) -> Tensor:
     """For each class, the commonest of its names. `scores` (S, K, N) were learned from the given labels."""
@@ -44,7 +42,7 @@ def _confused_pairs(taken_for: Tensor, given: Tensor, labels: Labels) -> list[tu
     """Pairs in which one class is among the two best guesses for a good part of the other's samples."""
     pairs, counts = (given * labels.classes + taken_for).unique(return_counts=True)
     first, second = pairs // labels.classes, pairs % labels.classes
-    often = (counts * PARTNERS > given.bincount(minlength=labels.classes)[first]) & (first != second)
+    often = (counts * SETTINGS.partners > given.bincount(minlength=labels.classes)[first]) & (first != second)
     enough = torch.minimum(labels.witnesses, given.bincount(minlength=labels.classes)) >= SETTINGS.fewest_witnesses
     often &= enough[first] & enough[second]  # a class that a review made has no samples under its own label
     return sorted({(min(pair), max(pair)) for pair in zip(first[often].tolist(), second[often].tolist(), strict=True)})

@@ -46,7 +46,7 @@ class Mixture:
         self.noise: NoiseModel | Annotators = NoiseModel(candidates, self.counts)
         self.sharpening, self.pull, self.doubt = 1.0, 0.0, 1.0
         self._no_noise = 0.0, 0.5 / len(labels)  # as bounds on its rate
-        self.learn()
+        self.scores = torch.stack([self._learned(source) for source in sources])
         agreement = torch.stack([self._mean(scores[0] >= scores.amax(0)) for scores in self.scores])
         self.first_shares = (20 * agreement).softmax(0)
         total, deviation = SETTINGS.total_weight
@@ -55,10 +55,15 @@ class Mixture:
         self.weighing = Weighing(candidates, means, deviations, means < 0, SETTINGS.class_bias)
 
     def learn(self) -> None:
-        """Let the sources learn from the posterior."""
-        scores = torch.stack([_unit(source.scores(self.candidates, self.posterior[:-1])) for source in self.sources])
+        """Let the sources learn from the posterior. One that a fit has given no say keeps its scores."""
+        for scores, source, weight in zip(self.scores, self.sources, self.weighing.weights.tolist(), strict=False):
+            if weight > 0:
+                scores.copy_(self._learned(source))
+
+    def _learned(self, source: Source) -> Tensor:
+        scores = _unit(source.scores(self.candidates, self.posterior[:-1]))
         # Their level matters only to junk, for which it is a sign only among many classes.
-        self.scores = scores - (1 - self.junk.clarity) * scores.amax(1, keepdim=True)
+        return scores - (1 - self.junk.clarity) * scores.amax(0)
 
     def guess(self) -> None:
         """Count the noise on the surer half of each class. Started from the labels, EM would take noise for doubt."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 class Settings:
     # The fit.
     rounds: int = 4  # in each, the sources learn from the last posterior
+    # There are up to twice as many while each multiplies the junk by more than this, and adds this share of the set.
+    junk_growth: tuple[float, float] = (1.05, 5e-4)
     steps: int = 12  # of EM in a round
     pilot: tuple[int, int] = (5000, 80)  # rows that suffice to fit an epoch's logits: in all, and for each class
     negligible: float = 1e-3  # a chance that teaches nothing
@@ -29,9 +31,11 @@ class Settings:
     centre_ridge: float = 2.0  # in units of a column's variance
     neighbours: int = 30
     neighbour_width: int = 96  # wider vectors are searched in this many principal directions
+    neighbour_probes: int = 3  # the cells in which they are searched, in a large set
     kernel_budget: float = 6e9  # samples × landmarks²
     fewest_landmarks: int = 256
     kernel_trial: int = 600  # samples on which the kernel's width and ridge are chosen
+    kernel_middle: int = 5000  # samples on whose mean its features are centred
     kernel_widths: tuple[float, ...] = (1.0, 4.0, 16.0, 64.0)  # as the exponent at the median distance
     kernel_ridges: tuple[float, ...] = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
     kernel_relief: float = 0.5  # corrected labels need only this share of the ridge that the given ones need
@@ -39,11 +43,18 @@ class Settings:
     perceptron_width: int = 256
     perceptron_samples: int = 4000  # from this many on, they are asked too
     firmness: float = 3.0  # the power of the posterior that they learn
-    perceptron_epochs: float = 1.0  # in each round
+    perceptron_epochs: tuple[float, ...] = (0.3, 0.3, 0.5, 0.7, 1.2)  # in each round, as their targets get better
     perceptron_steps: tuple[int, int] = (40, 400)  # but no fewer and no more than these
     table_width: int = 64  # up to this many columns, trees are asked too
     tree_classes: int = 100  # with more, a forest would not fit into memory
     trees: int = 16  # in each fold
+    perceptron_batch: int = 512
+    perceptron_rate: float = 0.06  # it is divided by the root of the number of columns
+    perceptron_decay: float = 0.3
+    dropped_columns: float = 0.2  # at each of their steps
+    vote_floor: float = 0.05  # added to a share of votes before its logarithm
+    fewest_groups: int = 40  # with fewer, one row of each does not show the shape of the data
+    sampled: int = 20_000  # rows that are enough for a covariance or a tree
 
     # The priors of the weights on the evidence, as (mean, deviation).
     total_weight: tuple[float, float] = (6.0, 2.0)
@@ -73,6 +84,7 @@ class Settings:
     sharpening_doubt: float = 0.3  # the deviation of its logarithm before any review
 
     # Two names for one class.
+    partners: int = 3  # the classes that each class is most often taken for, which are tried as its other name
     inseparable: float = 0.66  # no source may reach this AUC between them, even with luck
     own_ground: float = 3.3  # deviations by which a name may lead where the evidence favours it most
     recognised: float = 0.7  # the AUC of the two together against the rest

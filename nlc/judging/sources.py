@@ -9,16 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from nlc.judging.candidates import Candidates
+from nlc.judging.candidates import Candidates, taken
 from nlc.judging.labels import Labels
 from nlc.judging.settings import SETTINGS
 from nlc.similarity import nearest
 from nlc.similarity.groups import firsts_of
 from nlc.similarity.scaling import parts
-
-FLOOR = 0.05  # added to a share of votes before its logarithm
-FEWEST_GROUPS = 40  # with fewer, one row of each does not show the shape of the data
-SAMPLED = 20_000  # rows that are enough for a covariance or a tree
 
 
 class Source(Protocol):
@@ -51,19 +47,22 @@ class Centres:
     def __init__(self, x: Tensor, labels: Labels) -> None:
         # One row of each group, or whitening would take the most from the samples that have copies.
         rows = firsts_of(labels.groups)
-        rows = rows if len(rows) >= FEWEST_GROUPS else torch.arange(len(x))
-        sample = x[rows[:: math.ceil(len(rows) / SAMPLED)]]
+        rows = rows if len(rows) >= SETTINGS.fewest_groups else torch.arange(len(x))
+        sample = x[rows[:: math.ceil(len(rows) / SETTINGS.sampled)]]
         spreads, self.axes = _principal(sample)
         variances = spreads / len(sample)
         ridge = SETTINGS.centre_ridge * variances.sum() / x.shape[1] + 1e-12
-        self.points, self.labels = F.normalize(x @ (self.axes / (variances + ridge).sqrt())), labels
+        whitening, self.labels = self.axes / (variances + ridge).sqrt(), labels
+        self.points = x.new_empty(len(x), whitening.shape[1], dtype=torch.half)
+        for rows in parts(torch.arange(len(x)), x.shape[1] // 4):
+            self.points[rows] = F.normalize(x[rows] @ whitening).half()
 
     def all_scores(self, labels: Labels) -> Iterator[tuple[Tensor, Tensor]]:
         """Of all classes, as learned from these labels, in lots of rows."""
         given = Candidates(labels.current[None], labels.classes)
         for fold, sums in _without_each_fold(given, self.labels.weights[None], self.points, self.labels):
             centres = F.normalize(sums)
-            yield from ((rows, self.points[rows] @ centres.T) for rows in parts(fold, len(centres)))
+            yield from ((rows, taken(self.points, rows) @ centres.T) for rows in parts(fold, len(centres)))
 
     def scores(self, candidates: Candidates, targets: Tensor) -> Tensor:
         scores = torch.empty_like(targets)
@@ -78,7 +77,7 @@ class Neighbours:
     name = "neighbours"
 
     def __init__(self, points: Tensor, labels: Labels) -> None:
-        distances, rows = nearest(points, SETTINGS.neighbours, labels.groups, probes=8)
+        distances, rows = nearest(points, SETTINGS.neighbours, labels.groups, probes=SETTINGS.neighbour_probes)
         # A clip's frames stand side by side in this list, and together take one place in it.
         weights = labels.weights[rows] * (rows >= 0)
         votes = weights / (weights.cumsum(1) + 2)
@@ -104,7 +103,7 @@ class Neighbours:
             for label, chance in zip(classes, chances, strict=True):
                 votes.scatter_add_(1, label[self.rows[part]], chance[self.rows[part]] * self.votes[part])
             lots.append(votes.T.gather(0, candidates.classes[:, part]))
-        return (torch.cat(lots, dim=1) + FLOOR).log()
+        return (torch.cat(lots, dim=1) + SETTINGS.vote_floor).log()
 
 
 class Kernel:
@@ -120,11 +119,11 @@ class Kernel:
         among = self._similarity(landmarks, landmarks).double()
         among.diagonal().add_(1e-3)
         root = torch.linalg.cholesky(among).float()
-        self.features, self.labels = x.new_ones(len(x), len(landmarks) + 1), labels
+        self.features, self.labels = x.new_ones(len(x), len(landmarks) + 1, dtype=torch.half), labels
+        middle = self._similarity(x[order[: SETTINGS.kernel_middle]], landmarks).mean(0)
         for rows in parts(torch.arange(len(x)), len(landmarks) // 4):
-            similar = self._similarity(x[rows], landmarks)
-            self.features[rows, 1:] = torch.linalg.solve_triangular(root.T, similar, upper=True, left=False)
-        self.features[:, 1:] -= self.features[:, 1:].mean(0)
+            similar = self._similarity(x[rows], landmarks).sub_(middle)
+            self.features[rows, 1:] = torch.linalg.solve_triangular(root.T, similar, upper=True, left=False).half()
         grams = [sum(map(self._gram, parts(fold, len(landmarks) // 4)), torch.zeros(())) for fold in labels.folds]
         total = sum(grams, (SETTINGS.kernel_relief * ridge + 1e-7 * len(x)) * torch.eye(len(landmarks) + 1))
         self.roots = [torch.linalg.cholesky(total - gram) for gram in grams]
@@ -133,7 +132,7 @@ class Kernel:
         return torch.cdist(x, landmarks).square_().mul_(-self.width).clamp_min_(-20).exp_()
 
     def _gram(self, rows: Tensor) -> Tensor:
-        features = self.features[rows]
+        features = taken(self.features, rows)
         return (features.T * self.labels.weights[rows]) @ features
 
     def scores(self, candidates: Candidates, targets: Tensor) -> Tensor:
@@ -170,7 +169,7 @@ class Trees:
         votes = torch.zeros(len(labels), labels.classes)
         halves = min(5, len(labels.folds))
         for fold in (torch.cat(labels.folds[start::halves]) for start in range(halves * (halves > 1))):
-            rows = order[~torch.isin(order, fold)][:SAMPLED]
+            rows = order[~torch.isin(order, fold)][: SETTINGS.sampled]
             forest = RandomForestClassifier(SETTINGS.trees, min_samples_leaf=4, max_features=0.4, random_state=0)
             forest.fit(self.x[rows].numpy(), labels.current[rows].numpy(), labels.weights[rows].numpy())
             shares = torch.from_numpy(forest.predict_proba(self.x[fold].numpy())).float()
@@ -178,16 +177,17 @@ class Trees:
         return votes
 
     def scores(self, candidates: Candidates, targets: Tensor) -> Tensor:
-        return (self._votes.T.gather(0, candidates.classes) + FLOOR).log()
+        return (self._votes.T.gather(0, candidates.classes) + SETTINGS.vote_floor).log()
 
 
 def _without_each_fold(
     candidates: Candidates, targets: Tensor, features: Tensor, labels: Labels
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Each fold, with the sum of the features of each class in all other folds."""
-    total = candidates.sums(targets, features, torch.arange(len(features)))
-    for fold in labels.folds:
-        rest = total - candidates.sums(targets, features, fold)
+    sums = [candidates.sums(targets, features, fold) for fold in labels.folds]
+    total = sum(sums[1:], sums[0])
+    for fold, own in zip(labels.folds, sums, strict=True):
+        rest = total - own
         yield fold, rest * (rest.norm(dim=1, keepdim=True) > 1e-4 * total.norm(dim=1, keepdim=True))  # not rounding
 
 
@@ -198,7 +198,7 @@ def _witnesses_first(labels: Labels) -> Tensor:
     order = draws.argsort()
     order = order[labels.weights[order] > 0]
     first = (draws == least)[order]
-    return order[first] if first.sum() >= FEWEST_GROUPS else torch.cat([order[first], order[~first]])
+    return order[first] if first.sum() >= SETTINGS.fewest_groups else torch.cat([order[first], order[~first]])
 
 
 def _principal(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -234,7 +234,9 @@ class Relabel(Method):
         if not (self.judges_first and self.judgement):
             labels = self._labels(silent=self.data.val_ids[:0])
             sketch = self.scan(self._sketch)
-            self.judgement = judge_features(sketch, labels, self.data.oddness, rough=True, votes=self.data.votes)
+            self.judgement = judge_features(
+                sketch, labels, self.data.oddness, rough=True, votes=self.data.votes, device=self.device
+            )
         verdict = self.judgement.verdict(len(self.data.given))
         self.matrix.copy_(verdict.transition)
         return verdict
@@ -259,4 +261,6 @@ class Relabel(Method):
         x, oddness = self.scan(lambda x: x).cpu(), self.data.oddness
         if dropped := self.data.dropped_vectors():
             x, labels = torch.cat([x, dropped[0].to(x)]), labels.with_junk(dropped[1])
-        return judge_features(x, labels, F.pad(oddness, (0, len(x) - len(oddness))), votes=self.data.votes)
+        return judge_features(
+            x, labels, F.pad(oddness, (0, len(x) - len(oddness))), votes=self.data.votes, device=self.device
+        )

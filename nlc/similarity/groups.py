@@ -93,10 +93,14 @@ def _sketch(x: Tensor, width: int) -> Tensor:
 
 def _equal_rows(x: Tensor) -> Tensor:
     """A number from 0 up, which equal rows share."""
-    numbers: dict[bytes, int] = {}
-    arrays = ((part.double() + 0 if part.is_floating_point() else part).numpy() for part in parts(x, x.shape[1]))
-    rows = (row.tobytes() for array in arrays for row in array)  # in which adding 0 has turned -0 into 0
-    return torch.tensor([numbers.setdefault(hashlib.sha1(row).digest(), len(numbers)) for row in rows])
+    sums = torch.cat([(part.float() + 0).view(torch.int32).sum(1) for part in parts(x, x.shape[1])])  # of their bits
+    _, sets, sizes = sums.unique(return_inverse=True, return_counts=True)
+    firsts, known = torch.arange(len(x)), dict[bytes, int]()
+    for rows in parts((sizes[sets] > 1).nonzero().squeeze(1), x.shape[1]):
+        values = (x[rows].double() + 0 if x.is_floating_point() else x[rows]).numpy()  # adding 0 turns -0 into 0
+        digests = (hashlib.sha1(row.tobytes()).digest() for row in values)
+        firsts[rows] = firsts.new_tensor([*map(known.setdefault, digests, rows.tolist())])
+    return firsts.unique(return_inverse=True)[1]
 
 
 def firsts_of(numbers: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ def nearest(
     groups, of = everything if groups is None else groups.to(x.device), everything if of is None else of.to(x.device)
     x = x.detach().to(torch.float64 if x.shape[1] <= NARROW and x.is_cpu else torch.float32)
     scores = x.new_full((len(of), k), math.inf)
-    rows = torch.full_like(scores, -1, dtype=torch.long)
+    rows, limits = torch.full_like(scores, -1, dtype=torch.long), x.new_full((len(of),), math.inf)  # the worst score
 
     def search(seekers: Tensor, members: Tensor) -> None:
         """Update the neighbours of some positions in `of` with these rows."""
@@ -41,26 +41,28 @@ def nearest(
         points, owners = x[members] - centre, groups[members]
         lengths = points.square().sum(1)
         for part in parts(seekers, max(len(members), x.shape[1]) // 4):
-            queries = x[of[part]].sub_(centre)
+            queries = x.index_select(0, of[part]).sub_(centre)
             squares = torch.addmm(lengths, queries, points.T, alpha=-2).add_(queries.square().sum(1, keepdim=True))
             related = torch.isin(groups[of[part]], owners).nonzero().squeeze(1)
             squares[related] = squares[related].masked_fill_(groups[of[part[related]], None] == owners, math.inf)
-            gains = squares.amin(1) < scores[part, -1]
-            part, (squares, columns) = part[gains], squares[gains].topk(min(k, len(members)), largest=False)
-            scores[part], order = torch.cat([scores[part], squares], 1).topk(k, largest=False)
-            rows[part] = torch.cat([rows[part], members[columns]], 1).gather(1, order)
+            gains = (squares.amin(1) < limits[part]).nonzero().squeeze(1)
+            part, squares = part[gains], squares.index_select(0, gains)
+            best, columns = torch.cat([scores[part], squares], 1).topk(k, largest=False, sorted=False)
+            known = rows.index_select(0, part).gather(1, columns.clamp_max(k - 1))
+            rows[part] = known.where(columns < k, members.take((columns - k).clamp_min_(0)))
+            scores[part], limits[part] = best, best.amax(1)
 
     short = everything[: len(of)]
     if len(of) * len(x) > EXACT:
         cells = _cells(x)
         for seekers, cell in _visits(x, of, cells, probes):
             search(seekers, cell)
-        short = scores[:, -1].isinf().nonzero().squeeze(1)  # their own group fills the cells around them
+        short = limits.isinf().nonzero().squeeze(1)  # their own group fills the cells around them
         scores[short] = math.inf
     for members in everything.split(8192) if len(short) else ():
         search(short, members)
     rows[scores.isinf()] = -1
-    distances = distances_between(x, of[:, None].expand_as(rows).flatten(), rows.flatten()).view_as(rows)
+    distances = distances_between(x, of[:, None].expand_as(rows).flatten(), rows.flatten().clamp_min(0)).view_as(rows)
     distances, order = distances.masked_fill_(rows < 0, math.inf).sort(dim=1, stable=True)
     return distances, rows.gather(1, order)
 
@@ -68,7 +70,11 @@ def nearest(
 def distances_between(x: Tensor, first: Tensor, second: Tensor) -> Tensor:
     """The distance within each pair of rows. Equal rows have exactly 0."""
     pairs = parts(torch.stack([first, second], 1), 4 * x.shape[1])
-    return torch.cat([x[part[:, 0]].sub_(x[part[:, 1]]).norm(dim=1) for part in pairs]).float()
+    return torch.cat([_offsets(x, *part.T).norm(dim=1) for part in pairs]).float()
+
+
+def _offsets(x: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    return x.index_select(0, first).sub_(x.index_select(0, second))
 
 
 def _cells(x: Tensor) -> list[Tensor]:
