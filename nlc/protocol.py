@@ -10,6 +10,7 @@ from torch import Tensor
 
 from nlc.errors import require_one_of
 
+Arithmetic = Literal["int8", "bf16", "fp32"]  # in which an encoder computes
 View = Literal["weak", "strong", "harsh"]  # the data's shifts and flips; also RandAugment; also a cut-out square
 
 
@@ -98,6 +99,7 @@ class Info:
     whole: bool = False  # whether image files are resized whole, or else cut to their middle
     prepared: bool = False  # the inputs come from the user's own pipeline, as their own network takes them
     encoder_views: bool = False  # whether the features also hold the means of two of the encoder's blocks
+    encoder_arithmetic: Arithmetic = "fp32"
     columns: list[dict[str, Any]] = field(default_factory=list)  # how those of a table became features
 
 

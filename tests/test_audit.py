@@ -1,15 +1,16 @@
 """`nlc audit` and `nlc.audit`. The tests on images download a ResNet-18 from the model hub."""
 
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageFile
 
 import nlc
-from nlc.data import embedding
+from nlc.data import embedding, jpeg
 from tests.helpers import blobs, cli, refusal, rows, summary
 
 BACKBONE = "timm/resnet18.a1_in1k"
@@ -99,32 +100,52 @@ def test_only_changed_and_added_files_are_embedded_again(embedded):
         save(f"set/{KINDS[n % 2]}/{n}.png", KINDS[n % 2], n)
     first = nlc.audit("set", **OPTIONS)
     assert nlc.audit("set", **OPTIONS).labels == first.labels
-    assert embedded == [12]
+    assert sum(embedded) == 12
     save("set/=rows/0.png", "plain", 50)
     save("set/=rows/new.png", "plain", 51)
     Path("set/=rows/2.png").rename("set/columns é/moved.png")
     nlc.audit("set", **OPTIONS)
+    assert sum(embedded) == 12 + 2
     nlc.audit("set", **OPTIONS | {"size": 40})
-    assert embedded == [12, 2, 13]
+    assert sum(embedded) == 12 + 2 + 13
 
 
 def test_an_interrupted_embedding_goes_on(embedded, monkeypatch):
     arrays = np.stack([pattern(KINDS[n % 2], n) for n in range(70)]), np.arange(70) % 2
     counted = embedding.Encoder._features
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(embedding.Encoder, "_features", lambda self, x: 1 / 0 if embedded else counted(self, x))
+        patch.setattr(
+            embedding.Encoder, "_features", lambda self, x: 1 / 0 if sum(embedded) >= 64 else counted(self, x)
+        )
         nlc.audit(*arrays, out="run", **OPTIONS)
     nlc.audit(*arrays, out="run", **OPTIONS)
     assert sum(embedded) == 70
 
 
-def test_images_on_another_scale_and_a_damaged_cache_are_refused():
+def test_images_on_another_scale_and_a_cache_that_cannot_be_written_are_refused():
     x, y = np.random.default_rng(0).normal(size=(8, 8, 8, 3)), np.arange(8) % 2
     with pytest.raises(nlc.InputError, match="pixel values from 0 to 1"):
         nlc.audit(x, y, **OPTIONS)
-    next(Path("cache").iterdir()).write_text("no database " * 20)
-    with pytest.raises(nlc.InputError, match=r"sqlite: the feature cache cannot be used"):
-        nlc.audit(x, y, **OPTIONS)
+    Path("cache").write_text("no folder")
+    with pytest.raises(nlc.InputError, match="the cache cannot be written"):
+        nlc.audit(x.clip(0, 1), y, **OPTIONS)
+    with pytest.raises(nlc.InputError, match="needs a backbone"):
+        nlc.audit(x, y, backbone=None)
+
+
+def test_a_second_audit_decodes_nothing_and_loads_no_encoder(monkeypatch):
+    for n in range(12):
+        save(f"set/{KINDS[n % 2]}/{n}.jpg", KINDS[n % 2], n)
+    nlc.audit("set", out="first", **OPTIONS)
+    monkeypatch.setattr(embedding, "encoder_network", None)
+    monkeypatch.setattr(ImageFile.ImageFile, "load", None)
+    monkeypatch.setattr(jpeg, "on_cpu", None)
+    nlc.audit("set", out="second", **OPTIONS)
+    first, second = (
+        re.findall(r"data:image/jpeg[^\"]+", Path(run, "report.html").read_text()) for run in ("first", "second")
+    )
+    assert len(first) == 12
+    assert second == first
 
 
 def features():

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nlc.backbones import fast, memory, own, resnet, small
+from nlc.backbones.integers import use_integers
 from nlc.backbones.pretrained import from_timm, timm_config, timm_name
 from nlc.backbones.replays import Replays
 from nlc.backbones.views import with_views
 from nlc.errors import require
-from nlc.protocol import Fields, Info
+from nlc.protocol import Arithmetic, Fields, Info
 
 Builder = Callable[[Sequence[int]], nn.Module]
 
@@ -280,11 +281,13 @@ def _count(x: Any) -> int:
     return len(_parts(x)[0])
 
 
-def encoder_network(name: str, size: int, views: bool) -> Network:
-    """A pretrained backbone with its preprocessing, whose output is its features."""
+def encoder_network(name: str, size: int, views: bool, arithmetic: Arithmetic = "fp32") -> Network:
+    """A pretrained backbone with its preprocessing, whose output is its features. bf16 is left to its `autocast`."""
     network = Network(name, Info(["none"], [3, size, size], [], []), size)
     network.head = nn.Identity()  # type: ignore[assignment]
     network.traits = replace(network.traits, interpolation="bilinear")  # as for the features that caches hold
+    if arithmetic == "int8":
+        use_integers(network.body)
     if views:
         network.body = with_views(network.body.eval(), network.size or size)
     return network.eval().requires_grad_(False)

@@ -8,6 +8,9 @@ from torch import nn
 from nlc.errors import InputError
 
 ALIASES = {"resnet50": "resnet50.a1_in1k"}
+DINO = "vit_small_patch14_dinov2.lvd142m"
+# The encoders that are known to bear int8, each with a side that is enough where time is short.
+QUICK_SIDES = {DINO: 140}
 
 
 def timm_name(backbone: object) -> str | None:

@@ -13,7 +13,7 @@ import torch
 from lightning import LightningDataModule
 from torch import Tensor
 
-from nlc.backbones.pretrained import timm_name
+from nlc.backbones.pretrained import QUICK_SIDES, timm_name
 from nlc.data import describing, holding_out
 from nlc.data.decisions import Decision
 from nlc.data.download import ROOT
@@ -28,8 +28,8 @@ from nlc.data.samples import Samples, Source
 from nlc.data.scanning import ScanLoader, scan_size
 from nlc.data.sets import TEST_SAMPLES, Sets, forget
 from nlc.data.split import Split
-from nlc.errors import InputError, require
-from nlc.protocol import Batch, Info, Plan, Votes
+from nlc.errors import InputError, require, require_one_of
+from nlc.protocol import Arithmetic, Batch, Info, Plan, Votes
 
 PATH_OPTIONS = {"root", "path", "images", "human_file", "review", "cache"}  # stored in full, to work from any folder
 CACHE = f"{ROOT}/features"
@@ -59,7 +59,8 @@ class NoisyData(LightningDataModule, ABC):
         shift: Augment images by moving them up to this many pixels. By default 1 for each 28 of their side.
         flip: Augment images by mirroring them.
         encoder: A pretrained backbone, timm/NAME, whose frozen features stand for the images. They are computed once.
-        encoder_size: The side of the images that it sees. By default 224, or 112 for images that are no larger.
+        encoder_size: The side of the images that it sees. By default 112 to 224, by their own and the device.
+        encoder_arithmetic: In which it computes: int8, bf16 or fp32. By default the quickest that suits it here.
         cache: The folder that keeps those features.
         noise_seed: Decides which labels are corrupted.
         split_seed: Decides the validation split, and the samples that `train_size` keeps.
@@ -71,6 +72,7 @@ class NoisyData(LightningDataModule, ABC):
     tests_all = False  # whether all samples are tested on if there is no test split, unless they were trained on
     prepared = False  # whether the inputs come from the user's own pipeline
     batch_size: int | None = None
+    embedding_place: Place | None = None  # while an audit's ranks share the embedding, before there is a Trainer
     origin_of: LightningDataModule | None = None  # the user's DataModule, if this one stands in for it
 
     def __init__(
@@ -94,6 +96,7 @@ class NoisyData(LightningDataModule, ABC):
         imbalance: float = 1.0,
         open_rate: float = 0.0,
         own_val: bool = True,
+        encoder_arithmetic: Arithmetic | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(ignore=["arrays", "frame", "own"], logger=False)
@@ -115,7 +118,9 @@ class NoisyData(LightningDataModule, ABC):
         self.cache = Path(cache).expanduser()
         require(encoder_size is None or encoder_size > 0, f"encoder_size must be positive, not {encoder_size}")
         require(not encoder or timm_name(encoder), f"the encoder {encoder!r} is not resnet50 or timm/NAME")
-        self.form = Presentation(self.cache, self._place, self.whole, encoder, encoder_size)
+        require_one_of(Arithmetic, encoder_arithmetic=encoder_arithmetic or "fp32")
+        require(encoder_arithmetic != "int8" or timm_name(encoder) in QUICK_SIDES, f"int8 is not for {encoder}")
+        self.form = Presentation(self.cache, self._place, self.whole, encoder, encoder_size, encoder_arithmetic)
         chosen = self.default_classes if classes is None else classes
         options = chosen, train_size, review, split_seed, self.tests_all
         self.sets = Sets(self._announced, partial(getattr, self, "title"), self.form, self.noise, *options)
@@ -300,9 +305,8 @@ class NoisyData(LightningDataModule, ABC):
         mean, std = describing.statistics(self.train.x, self.train_ids)
         form, shape = self.form, self.train.x.shape
         encoder, size = (form.backbone, form.side) if form.encoder else (None, None)
-        return Info(
-            self.classes, shape, mean, std, encoder, size, form.whole, self.prepared and not encoder, form.views
-        )
+        prepared, arithmetic = self.prepared and not encoder, form.arithmetic or "fp32"
+        return Info(self.classes, shape, mean, std, encoder, size, form.whole, prepared, form.views, arithmetic)
 
     def level(self) -> float:
         return describing.level(self._used.x)
@@ -315,7 +319,11 @@ class NoisyData(LightningDataModule, ABC):
             self.form.change(shape=shape)
 
     def frame(self, info: Info) -> None:
-        self.form.change(whole=info.whole, views=info.encoder_views)
+        """The defaults for an encoder depend on the machine, so the options keep what they came to."""
+        side = self.form.side if self.hparams["encoder_size"] else info.encoder_size
+        self.form.change(whole=info.whole, views=info.encoder_views, side=side, arithmetic=info.encoder_arithmetic)
+        if info.encoder and self.hparams["encoder"]:
+            self.hparams.update(encoder_size=side, encoder_arithmetic=info.encoder_arithmetic)
 
     def embed_as(self, encoder: str, size: int | None) -> None:
         self.form.change(backbone=encoder, side=size)
@@ -366,6 +374,6 @@ class NoisyData(LightningDataModule, ABC):
         return getattr(self.trainer and self.trainer.lightning_module, name, None)
 
     def _place(self) -> Place:
-        if self.trainer is None:
-            return Place(torch.device("cpu"), 0, 1)
+        if self.embedding_place or self.trainer is None:
+            return self.embedding_place or Place(torch.device("cpu"), 0, 1)
         return Place(self.trainer.strategy.root_device, self.trainer.global_rank, self.trainer.world_size)

@@ -1,22 +1,25 @@
 """An image file as pixels, and from one pass over all files: a thumbnail, its measures, and whether it can be read."""
 
 import hashlib
+import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from nlc.data import faults
-from nlc.data.cache import CHUNK, opened
+from nlc.data.cache import CHUNK, Cache, shares
 from nlc.data.samples import THUMBNAIL
 from nlc.errors import FileError, reading, require
 
 WORKERS = min(16, os.cpu_count() or 1)
+LOT = 256  # files that one rank inspects at a time
 PIXELS = 3 * THUMBNAIL**2
 UNREADABLE = bytes(PIXELS) + np.full(len(faults.MEASURES), np.nan, np.float32).tobytes()
 
@@ -79,9 +82,10 @@ class Thumbnails:
     kept: dict[str, bytes] = field(default_factory=dict, repr=False)
     causes: dict[str, str] = field(default_factory=dict, repr=False)
 
-    def unreadable(self, names: Sequence[str]) -> dict[str, str]:
-        """The files that do not decode, each with the cause."""
-        self.kept |= self._load(names)
+    def unreadable(self, names: Sequence[str], rank: int = 0, ranks: int = 1) -> dict[str, str]:
+        """The files that do not decode, each with the cause. Ranks share the work through the cache."""
+        for lot in chain(*shares(math.ceil(len(names) / LOT), rank, ranks)):
+            self.kept |= self._load(names[lot * LOT : (lot + 1) * LOT])
         return {name: self.causes[name] for name in names if name in self.causes}
 
     def of(self, names: Sequence[str]) -> np.ndarray:
@@ -99,24 +103,24 @@ class Thumbnails:
         joined = bytearray().join((self.kept.get(name) or found.get(name, UNREADABLE))[part] for name in names)
         return np.frombuffer(joined, dtype)
 
+    @cached_property
+    def _store(self) -> Cache | None:
+        return self.cache and Cache(self.cache / f"thumbnails-{THUMBNAIL}")
+
     def _load(self, names: Sequence[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
-        store = (
-            opened(self.cache / f"thumbnails-{THUMBNAIL}-measured.sqlite") if self.cache and names else nullcontext()
-        )
-        with store as cache, ThreadPoolExecutor(WORKERS) as pool:
-            for start in range(0, len(names), CHUNK):
-                chunk = names[start : start + CHUNK]
-                if cache:
-                    keys = dict(zip(chunk, content_keys(self.root, chunk), strict=True))
-                    known = cache.get(list(keys.values()))
-                    found |= {name: known[key] for name, key in keys.items() if key in known}
-                missing = [name for name in chunk if name not in found]
-                fresh = {name: made for name, made in zip(missing, pool.map(self._make, missing), strict=True) if made}
-                found |= fresh
-                if cache:
-                    cache.put((keys[name], pixels) for name, pixels in fresh.items() if keys[name])
-        return found
+        if not names:
+            return found
+        if self._store:
+            keys = dict(zip(names, content_keys(self.root, names), strict=True))
+            known = self._store.get(keys.values())
+            found = {name: known[key] for name, key in keys.items() if key in known}
+        missing = [name for name in names if name not in found]
+        with ThreadPoolExecutor(WORKERS) as pool:
+            fresh = {name: made for name, made in zip(missing, pool.map(self._make, missing), strict=True) if made}
+        if self._store:
+            self._store.put((keys[name], pixels) for name, pixels in fresh.items())
+        return found | fresh
 
     def _make(self, name: str) -> bytes | None:
         try:

@@ -1,7 +1,7 @@
 """Images as the features of a frozen pretrained backbone, computed once and kept in a cache."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +13,16 @@ from torch import Tensor
 from tqdm import tqdm
 
 from nlc.backbones import Network, encoder_network
-from nlc.data.cache import CHUNK, Cache, opened
+from nlc.backbones.memory import batch_size
+from nlc.data.cache import Cache, shares
 from nlc.data.loaders import Place
 from nlc.data.samples import Inputs, as_input
 from nlc.errors import require
+from nlc.protocol import Arithmetic
 from nlc.training.hardware import has_fast_bf16
 
-BATCH = {"cpu": 32, "cuda": 256}
+# The images of a lot, which is one rank's work at a time, and the most in a batch. More are no quicker.
+ON_CPU, ON_DEVICE = (64, 8), (2048, 256)
 
 
 @dataclass
@@ -29,49 +32,67 @@ class Encoder:
     name: str
     size: int
     views: bool
+    arithmetic: Arithmetic
     cache: Path
     place: Callable[[], Place]
 
     @cached_property
     def network(self) -> Network:
         with torch.random.fork_rng(devices=[]):  # or a run would depend on what the cache holds
-            return encoder_network(self.name, self.size, self.views)
+            return encoder_network(self.name, self.size, self.views, self.arithmetic)
 
     def embed(self, images: Inputs) -> Tensor:
         """The features (N, d) in 16 bits. The cache knows an image by its content, so moving it costs nothing."""
+        features = None
+        for rows, lot in self.lots(images):
+            features = lot.new_empty(len(images), lot.shape[1]) if features is None else features
+            features[rows] = lot
+        assert features is not None
+        return features
+
+    def lots(self, images: Inputs, own_only: bool = False) -> Iterator[tuple[Tensor, Tensor]]:
+        """Rows with their features: this rank's share, and then the rest, which the others may have cached by then."""
         require(images.shape[0] in (1, 3), f"{self.name} needs grey or RGB images, not {images.shape[0]} channels")
         images.decode_as([3, self.size, self.size])
-        variant = "-whole" * images.stretched + "-views" * self.views
-        path = self.cache / f"{self.name.removeprefix('timm/')}-{self.size}{variant}.sqlite"
-        chunks = torch.arange(len(images)).split(CHUNK)
-        _, rank, ranks = self.place()
-        first = rank * len(chunks) // ranks  # each rank starts elsewhere, and then finds the others' work done
-        parts: dict[int, Tensor] = {}
-        bar = tqdm(desc="embedding", total=len(images), delay=1, disable=rank > 0 or not sys.stderr.isatty())
-        with opened(path) as cache, bar:
-            for number in (*range(first, len(chunks)), *range(first)):
-                parts[number] = self._chunk(images, chunks[number], cache, bar)
+        device, rank, ranks = self.place()
+        stem = f"{self.name.removeprefix('timm/')}-{self.size}{'-whole' * images.stretched}{'-views' * self.views}"
+        cache = Cache(*(self.cache / f"{stem}-{kind}" for kind in (self._arithmetic_on(device), self.arithmetic)))
+        lots = torch.arange(len(images)).split((ON_CPU if device.type == "cpu" else ON_DEVICE)[0])
+        own, others = shares(len(lots), rank, ranks)
+        with tqdm(desc="embedding", total=len(images), delay=1, disable=rank > 0 or not sys.stderr.isatty()) as bar:
+            for number in own if own_only else (*own, *others):
+                yield lots[number], self._lot(images, lots[number], cache)
+                bar.update(len(lots[number]))
         if "network" in vars(self):
             self.network.cpu()  # free the device for training
-        return torch.cat([parts[number] for number in range(len(chunks))])
 
-    def _chunk(self, images: Inputs, rows: Tensor, cache: Cache, bar: tqdm) -> Tensor:
+    def _arithmetic_on(self, device: torch.device) -> Arithmetic:
+        """A device that would have to emulate bf16 computes what that is a rounding of."""
+        return "fp32" if self.arithmetic == "bf16" and not has_fast_bf16(device.type) else self.arithmetic
+
+    def _lot(self, images: Inputs, rows: Tensor, cache: Cache) -> Tensor:
         keys = dict(zip(rows.tolist(), images.cache_keys(rows), strict=True))
-        found = cache.get(list(keys.values()))
-        missing = torch.tensor([row for row, key in keys.items() if key not in found])
-        bar.update(len(rows) - len(missing))
-        device = self.place().device
-        batches = missing.split(BATCH.get(device.type, 32)) if len(missing) else ()
-        if batches:
-            self.network.to(device).autocast = torch.bfloat16 if has_fast_bf16(device.type) else None
-        for batch, stored in zip(batches, images.fetch([b.to(device) for b in batches], device), strict=False):
-            fresh = dict(zip(batch.tolist(), map(np.ndarray.tobytes, self._features(stored)), strict=True))
+        found = cache.get(keys.values())
+        if missing := [row for row, key in keys.items() if key not in found]:
+            fresh = dict(zip(missing, self._computed(images, torch.tensor(missing)), strict=True))
             found |= {keys[row]: value for row, value in fresh.items()}
             # A file that failed to decode stays out, so that the next run lists it too.
             cache.put((keys[row], value) for row, value in fresh.items() if not images.has_failed(row))
-            bar.update(len(batch))
         joined = bytearray().join(found[key] for key in keys.values())
         return torch.frombuffer(joined, dtype=torch.float16).view(len(rows), -1)
+
+    def _computed(self, images: Inputs, rows: Tensor) -> list[bytes]:
+        device = self.place().device
+        self.network.to(device).autocast = torch.bfloat16 if self._arithmetic_on(device) == "bf16" else None
+        batches = rows.to(device).split(self._batch_size)
+        return [row.tobytes() for stored in images.fetch(batches, device) for row in self._features(stored)]
+
+    @cached_property
+    def _batch_size(self) -> int:
+        if (device := self.place().device).type == "cpu":
+            return ON_CPU[1]
+        example = torch.zeros(2, 3, self.size, self.size, device=device)
+        return min(ON_DEVICE[1], batch_size(self.network.features, example, device))
 
     @torch.no_grad()
     def _features(self, stored: Tensor) -> np.ndarray:

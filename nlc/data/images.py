@@ -110,7 +110,8 @@ class Images(NoisyData):
     def read(self) -> Source:
         root, entries, notes, no_labels, body = self.listing()
         small = Thumbnails(root, self.cache if self.hparams["encoder"] else None)
-        bad = small.unreadable([entry.name for entry in entries]) if len(entries) <= MOST_CHECKED else {}
+        _, rank, ranks = self._place()
+        bad = small.unreadable([entry.name for entry in entries], rank, ranks) if len(entries) <= MOST_CHECKED else {}
         entries = [entry for entry in entries if entry.name not in bad]
         first_cause = "".join(f"; {name}: {cause}" for name, cause in list(bad.items())[:1])
         require(entries, f"{self.title} has no readable images{first_cause}")

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from tqdm import tqdm
 
-from nlc.data.cache import CHUNK, opened
+from nlc.data.cache import Cache
 from nlc.errors import InputError
 from nlc.extras import needed
 
@@ -23,15 +23,13 @@ BATCH = 32
 def embed_texts(texts: Sequence[str], encoder: str, cache: Path, device: torch.device) -> Tensor:
     """The features (N, d) in 16 bits. The encoder is loaded only if the cache lacks a text."""
     keys = [hashlib.sha256(text.encode(errors="replace")).digest() for text in texts]
-    with opened(cache / (re.sub(r"[^\w.-]+", "--", encoder) + ".sqlite")) as store:
-        found: dict[bytes, bytes] = {}
-        for start in range(0, len(keys), CHUNK):
-            found |= store.get(keys[start : start + CHUNK])
-        if missing := {text: key for text, key in zip(texts, keys, strict=True) if key not in found}:
-            for batch, features in _batches(sorted(missing, key=len), encoder, device):  # so that little is padding
-                fresh = {missing[text]: row.tobytes() for text, row in zip(batch, features.numpy(), strict=True)}
-                store.put(fresh.items())
-                found |= fresh
+    store = Cache(cache / re.sub(r"[^\w.-]+", "--", encoder))
+    found = store.get(keys)
+    if missing := {text: key for text, key in zip(texts, keys, strict=True) if key not in found}:
+        for batch, features in _batches(sorted(missing, key=len), encoder, device):  # so that little is padding
+            fresh = {missing[text]: row.tobytes() for text, row in zip(batch, features.numpy(), strict=True)}
+            store.put(fresh.items())
+            found |= fresh
     return torch.frombuffer(bytearray().join(found[key] for key in keys), dtype=torch.float16).view(len(keys), -1)
 
 

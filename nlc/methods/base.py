@@ -338,7 +338,9 @@ class Method(internals.Module, ABC):
                 part.autocast = None
         if not (self.info.encoder and self.info.encoder_size):
             return network.eval()
-        encoder = encoder_network(self.info.encoder, self.info.encoder_size, self.info.encoder_views)
+        encoder = encoder_network(
+            self.info.encoder, self.info.encoder_size, self.info.encoder_views, self.info.encoder_arithmetic
+        )
         return nn.Sequential(encoder, network).eval()
 
     @classmethod

@@ -11,6 +11,7 @@ from typing import Any
 from PIL import Image
 
 from nlc.data import Images, NoisyData
+from nlc.data.cache import Cache
 from nlc.data.decisions import Catalogue
 from nlc.data.decoding import WORKERS
 from nlc.files import write_text
@@ -44,8 +45,7 @@ def write_report(folder: Path, summary: dict[str, Any], data: NoisyData) -> None
     ]
     beside += [name for found in neighbours.values() for name, _ in found]
     sides = dict.fromkeys([*ids, *beside], SMALL) | dict.fromkeys(ids[:MOST_IN_DETAIL], LARGE)
-    with ThreadPoolExecutor(WORKERS if isinstance(data, Images) else 1) as pool:  # a user's Dataset may not bear more
-        shown = list(pool.map(lambda name: (name, _embedded(exhibits.show(name, sides[name]))), sides))
+    shown = _shown(exhibits, sides, data).items()
     content |= {
         "served": False,
         "pictures": any("picture" in exhibit for _, exhibit in shown),
@@ -59,11 +59,31 @@ def write_report(folder: Path, summary: dict[str, Any], data: NoisyData) -> None
     write_text(folder / "report.html", render(run, lists, data.title, content))
 
 
+def _shown(exhibits: Exhibits, sides: dict[str, int], data: NoisyData) -> dict[str, dict[str, object]]:
+    """Where the features of image files are cached, so are their pictures."""
+    files = isinstance(data, Images)
+    cache = Cache(data.cache / "pictures") if files and data.form.encoder else None
+    contents = exhibits.catalogue.contents(sides) if cache else {}
+    keys = {name: hashlib.sha256(f"{content} {sides[name]}".encode()).digest() for name, content in contents.items()}
+    known = cache.get(keys.values()) if cache else {}
+    shown: dict[str, object] = {name: known[key] for name, key in keys.items() if key in known}
+    missing = [name for name in sides if name not in shown]
+    with ThreadPoolExecutor(WORKERS if files else 1) as pool:  # a user's Dataset may not bear more
+        shown |= zip(missing, pool.map(lambda name: _packed(exhibits.show(name, sides[name])), missing), strict=True)
+    if cache:
+        cache.put((keys[name], picture) for name in missing if isinstance(picture := shown[name], bytes))
+    return {name: _embedded(shown[name]) for name in sides}
+
+
+def _packed(exhibit: object) -> object:
+    """A picture as JPEG. A tiny one is shown enlarged, with its flaws."""
+    return jpeg(exhibit, 92 if max(exhibit.size) < SMALL else 70) if isinstance(exhibit, Image.Image) else exhibit
+
+
 def _embedded(exhibit: object) -> dict[str, object]:
-    if not isinstance(exhibit, Image.Image):
+    if not isinstance(exhibit, bytes):
         return {"value": exhibit} if exhibit else {}
-    file = jpeg(exhibit, 92 if max(exhibit.size) < SMALL else 70)  # a tiny image is shown enlarged, with its flaws
-    return {"picture": f"data:image/jpeg;base64,{base64.b64encode(file).decode()}"}
+    return {"picture": f"data:image/jpeg;base64,{base64.b64encode(exhibit).decode()}"}
 
 
 def _anchors(catalogue: Catalogue) -> list[str]:

@@ -10,7 +10,8 @@ from typing import Any
 from nlc.data import NoisyData
 from nlc.reviewing.run import Run
 
-RENAMED = {"encoder": "backbone", "encoder_size": "size"}  # from the data's options to those of an audit
+# From the data's options to those of an audit.
+RENAMED = {"encoder": "backbone", "encoder_size": "size", "encoder_arithmetic": "arithmetic"}
 SET_BY_AUDIT = {"review", "val_share", "own_val"}
 ONLY_IN_PYTHON = inspect.signature(NoisyData).parameters.keys() - {"cache"}  # `nlc audit` has no such options
 
