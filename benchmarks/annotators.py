@@ -35,6 +35,8 @@ def main() -> None:
     print(f"{len(true):,} samples, {len(votes.by):,} votes, {len(votes.names)} annotators")
     print(f"majority: {(majority != true).sum()} wrong")
     print(f"nlc: {(found.consensus != truth).sum()} wrong, where it expects {(1 - found.probability).sum():.0f}")
+    sure = found.probability > 0.95
+    print(f"  of the {sure.sum():,} with a probability above 0.95, {(found.consensus != truth)[sure].sum()} are wrong")
     right = pd.Series(votes.labels.numpy() == true[votes.samples]).groupby(np.array(votes.names)[votes.by]).mean()
     rated = pd.DataFrame(audit.annotators).set_index("annotator")
     for column in ("quality", "with_majority"):

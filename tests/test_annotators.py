@@ -11,6 +11,7 @@ import nlc
 from nlc.data import open_data
 from nlc.errors import InputError
 from nlc.judging import Labels, judge_features
+from nlc.judging.annotators import Annotators
 from nlc.protocol import Votes
 from tests.helpers import blobs, cli, rows
 from tests.test_audit import FLAGS, KINDS, save
@@ -78,6 +79,29 @@ def test_a_class_with_a_vote_is_considered_among_many():
     )
     judged = judge_features(torch.from_numpy(rng.normal(size=(600, 70))), Labels.of(given, 60), votes=votes)
     assert (judged.verdict().suggested == true).float().mean() > 0.97
+
+
+@pytest.mark.parametrize("share_mistakes", [False, True])
+def test_only_shared_mistakes_lower_the_confidence(share_mistakes, monkeypatch):
+    """Annotators either guess at random, or are misled by the same looks as the features show."""
+    generator = torch.Generator().manual_seed(0)
+    true, centres = torch.arange(900) % 6, torch.randn(6, 70, generator=generator) * 0.3
+    x = centres[true] + torch.randn(900, 70, generator=generator)
+    if share_mistakes:
+        said = torch.cdist(x + 0.8 * torch.randn(3, 900, 70, generator=generator), centres[None]).argmin(2)
+    else:
+        said = true.where(
+            torch.rand(3, 900, generator=generator) > 0.4, torch.randint(6, (3, 900), generator=generator)
+        )
+    votes = Votes(torch.arange(900).repeat(3), torch.arange(3).repeat_interleave(900), said.flatten(), list("abc"))
+    labels = Labels.of(said[0].where(said[1] != said[2], said[1]), 6)
+    judged = judge_features(x, labels, votes=votes)
+    monkeypatch.setattr(Annotators, "calibrated", lambda _, posterior, __: posterior)
+    plain = judge_features(x, labels, votes=votes)
+    assert torch.equal(judged.verdict().suggested, plain.verdict().suggested)
+    errors = (judged.verdict().suggested != true).sum()
+    after, before = ((1 - each.posterior.amax(0)).sum() / errors for each in (judged, plain))
+    assert 1.5 * before < after < 1.25 if share_mistakes else after == pytest.approx(1, abs=1 / 3)
 
 
 def test_long_and_wide_tables_hold_the_same_votes():

@@ -3,7 +3,6 @@
 import io
 from pathlib import Path
 
-import datasets
 import numpy as np
 import pytest
 import torch
@@ -14,6 +13,8 @@ from nlc.data import open_data
 from nlc.serving.desk import Desk
 from tests.helpers import blobs, cli, fit, refusal, rows, summary
 from tests.test_export import labels_in, png, run_on
+
+datasets = pytest.importorskip("datasets")
 
 NAMES = ["fox", "cat", "dog"]
 WRONG = list(range(3, 120, 10))

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from nlc.judging.candidates import Candidates
 from nlc.judging.settings import SETTINGS
+from nlc.judging.sharpening import lookalike_pull
 from nlc.protocol import Votes
 
 LIKENESSES = (2.0, 8.0, 32.0, 128.0)  # in votes: how far a row of an annotator's matrix may follow that of all
 FITTED = 20_000  # votes that are enough to choose among those
 MISLEADING = 0.05  # the share of such samples, before any is seen
+SHARED = (0.06, 0.25), (1.0, 4.0)  # the pull of wrong votes to lookalikes, by chance and of people, and its temperature
+FEW_WRONG = 20.0  # votes, with which that pull counts half
 REACH = 30.0  # of the logarithm of a ratio of likelihoods, so that floats can hold it
 
 
@@ -59,6 +63,26 @@ class Annotators:
         self.misled = misleading / likelihoods
         # Annotators disagree on hard samples too, so that counts for junk no more than a single label would.
         return likelihoods * (best.clamp_max(REACH).exp() * self.by_chance).maximum((1 - self.rate) / likelihoods[0])
+
+    def calibrated(self, posterior: Tensor, evidence: Tensor) -> Tensor:
+        """With lower odds on each sample's likeliest class, where the wrong votes go to classes that look alike.
+
+        Then annotators and evidence err on the same samples, and their agreement proves less than the model takes it
+        to. The likeliest class stays the likeliest, and a certain one stays certain.
+        """
+        table = evidence[:-1, self.votes.samples]
+        voted = table.where(self.right, -torch.inf).amax(0, keepdim=True)
+        wrong = (posterior[:-1, self.votes.samples] * ~self.right).sum(0) * self.weights[self.votes.samples]
+        stands_for = torch.cat([torch.zeros(1, 1), self.candidates.stands_for])
+        pull = lookalike_pull(torch.cat([voted, table]), wrong, stands_for)
+        temperature = float(np.interp(pull * float(wrong.sum() / (wrong.sum() + FEW_WRONG)), *SHARED))
+        top, best = posterior[:-1].max(0, keepdim=True)
+        others = posterior[:-1].scatter(0, best, 0)
+        rest = others.sum(0, keepdim=True)
+        doubt = ((rest.log() - top.log()) / temperature).sigmoid() * (top + rest)
+        doubt = doubt.minimum(top + rest - 0.501).maximum(rest)  # beside junk, too, it stays above a half
+        classes = (others / rest.clamp_min(1e-30) * doubt).scatter_(0, best, top + rest - doubt)
+        return torch.cat([classes, posterior[-1:]]).where(top > 0.5, posterior)
 
     def _mistaken_for(self, counts: Tensor) -> Tensor:
         """The chance that a misleading sample of each other candidate seems to be what this one seems."""

@@ -69,6 +69,8 @@ def judge_features(
         growth, slack = SETTINGS.junk_growth
         if number + 1 >= SETTINGS.rounds and mixture.junk_count <= growth * junk_before + max(1, slack * len(labels)):
             break
+    if isinstance(mixture.noise, Annotators):
+        mixture.posterior = mixture.noise.calibrated(mixture.posterior, mixture.evidence)
     return _concluded(mixture, labels, names, alike)
 
 
