@@ -42,6 +42,7 @@ class Location:
         self.given, self.cache = given, Path(cache).expanduser()
         self.frame: Any = given if is_frame(given) else None
         self.dataset: Any = given if is_dataset(given) else None
+        self._probed: tuple[list[list[str]], Path] | None = None  # a file that was read whole, for the next reader
         self.named = isinstance(given, str) and given.startswith("hf:")
         if self.dataset is not None:
             streamed = "Iterable" in type(given).__name__
@@ -68,9 +69,11 @@ class Location:
 
     def rows(self, probing: bool = False) -> tuple[list[list[str]], Path]:
         """Of the table, and the folder at which its paths start. `probing` needs only the first."""
-        if self.frame is None:
-            return table_rows(self.path, self.cache, probing)
-        return frame_rows(self.frame[:ROWS] if probing else self.frame), self.path
+        if self.frame is not None:
+            return frame_rows(self.frame[:ROWS] if probing else self.frame), self.path
+        found = self._probed or table_rows(self.path, self.cache, probing)
+        self._probed = found if probing and not shards(self.path) else None
+        return found
 
     @cached_property
     def path(self) -> Path:
