@@ -6,6 +6,7 @@ import torch
 
 import nlc
 from nlc.data.augment import cut_out
+from nlc.protocol import Batch
 from tests.helpers import blobs, fit
 
 
@@ -73,3 +74,21 @@ def test_fewer_vectors_than_dimensions(rate):
     data = nlc.Arrays(arrays=blobs(120, shape=(400,), spread=3.0), noise="symmetric", noise_rate=rate)
     result = fit(nlc.Relabel(), data).summary
     assert min(result["labels/accuracy"], result["test/acc"]) > 0.97
+
+
+def test_the_weak_view_teaches_the_harsh_one():
+    """With equal logits on the harsh view and labels that say nothing, the target moves to the weak view's class."""
+    arrays = blobs(300, shape=(8, 8, 3), spread=0.3)
+    method = fit(nlc.Relabel(epochs=12, batch_size=32, harsh_share=1.0, trust=1.0), nlc.Arrays(arrays=arrays))
+    method.matrix.fill_(1 / 3)
+    x, y, ids = next(iter(method.data.scan()))
+    targets = method.targets(Batch(torch.cat([x, 0 * x]), (y + 1) % 3, ids), torch.zeros(len(y), 3))
+    assert method.summary["relabel/consistency"] == 1
+    assert targets.argmax(1).equal(y)
+    assert float(targets.sum(1).median()) == pytest.approx(2, abs=0.01)
+
+
+@pytest.mark.parametrize("options", [{"harsh_share": 0.2}, {"harsh_share": 1.0, "consistency": 0.0}])
+def test_without_consistency_there_is_no_second_view(options):
+    method = fit(nlc.Relabel(epochs=3, **options), nlc.Arrays(arrays=blobs(60, shape=(8, 8, 3))))
+    assert method.draws()[0].views == ("harsh",)

@@ -10,23 +10,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nlc.errors import require
-from nlc.judging import Judgement, Labels, judge_epoch, judge_features
-from nlc.judging.noise_model import sizes_behind
+from nlc.judging import Judgement, Labels, judge_features
 from nlc.judging.settings import SETTINGS
-from nlc.losses import forward_loss, log_columns
+from nlc.losses import forward_loss
 from nlc.methods.base import Method
+from nlc.methods.relabel_targets import Judged, Predicted, is_warm, log_shares, ramp
 from nlc.noise.verdict import Verdict
-from nlc.protocol import Batch, Draw, Info
-from nlc.training import ranks
+from nlc.protocol import Batch, Draw, Info, View
 from nlc.training.stages import Stage
-
-
-def ramp(point: float, start: float, stop: float) -> float:
-    return min(1, max(0, (point - start) / (stop - start)))
-
-
-def _log_shares(sizes: Tensor) -> Tensor:
-    return ((sizes + 1) / (sizes + 1).mean()).log()
 
 
 class WithPrior(nn.Module):
@@ -58,10 +49,14 @@ class Relabel(Method):
         epochs: By default 30 for a network from scratch, and 10 on feature vectors or a pretrained backbone.
         batch_size: Samples in a step on each device. By default 128 images, or up to 512 feature vectors.
         tolerance: The latest epoch is kept whose validation loss is this close to the lowest.
+        consistency: The weight of a second target, the posterior under a weakly augmented view. By default 1 for
+            images from scratch of which half or more are augmented harshly, and else 0, which saves that pass.
+        sharpening: The factor that the weak view's logits come to get.
     """
 
     vector_backbone = "shallow"
     transition_source = "counted from the verdicts"
+    targets: Judged | Predicted
     log_sizes: Tensor  # of the true classes, as multiples of the mean size
     prior_exponent: Tensor  # how far the network's predictions follow those sizes
 
@@ -72,15 +67,17 @@ class Relabel(Method):
         epochs: int | None = None,
         batch_size: int | None = None,
         tolerance: float = 0.1,
+        consistency: float | None = None,
+        sharpening: float = 1.3,
         **kwargs: Any,
     ) -> None:
         super().__init__(tolerance=tolerance, **kwargs)
-        self.require_positive(epochs=epochs, batch_size=batch_size)
+        self.require_positive(epochs=epochs, batch_size=batch_size, sharpening=sharpening)
+        require((consistency or 0) >= 0, f"consistency cannot be negative, but is {consistency}")
         require(trust is None or 0 < trust <= 1, f"trust is above 0 and at most 1, not {trust}")
         require(0 <= (harsh_share or 0) <= 1, f"harsh_share is a share from 0 to 1, not {harsh_share}")
         self.judgement: Judgement | None = None  # on all samples, once it is known
-        self._seen: list[tuple[Tensor, ...]] = []  # the ids, and if they are needed the logits, of this epoch's steps
-        self._tables: tuple[Tensor, ...] = ()  # by sample, on the device
+        self.consistency = 0.0  # of the running fit
 
     def build(self, info: Info) -> None:
         super().build(info)
@@ -107,13 +104,21 @@ class Relabel(Method):
         epochs = self.hparams["epochs"] or SETTINGS.epochs[self.from_scratch]
         return [Stage("train", epochs, batch_size=self.hparams["batch_size"] or self.data.batch_size or size)]
 
+    @property
+    def harsh_share(self) -> float:
+        risk = SETTINGS.memorising * self.stage.epochs / math.sqrt(len(self.data.train_ids) / len(self.matrix))
+        return min(1, risk) if self.hparams["harsh_share"] is None else self.hparams["harsh_share"]
+
+    def _consistency(self) -> float:
+        usual = len(self.info.shape) == 3 and self.from_scratch and self.harsh_share >= SETTINGS.consistent_share
+        chosen = self.hparams["consistency"]
+        return 0 if self.judges_first else float(usual) if chosen is None else chosen
+
     def draws(self) -> tuple[Draw, ...]:
         """Rare labels come more often, so that their classes are learned before they could be taken for noise."""
-        ids = self.data.train_ids
-        risk = SETTINGS.memorising * self.stage.epochs / math.sqrt(len(ids) / len(self.matrix))
-        share = min(1, risk) if self.hparams["harsh_share"] is None else self.hparams["harsh_share"]
-        strength = share * ramp(self.progress.epochs + 1, 0, SETTINGS.harsh_ramp_epochs)
-        return (Draw(ids.repeat_interleave(self._repeats()), "harsh", strength=strength),)
+        strength = self.harsh_share * ramp(self.progress.epochs + 1, 0, SETTINGS.harsh_ramp_epochs)
+        views: tuple[View, ...] = ("weak", "harsh") if self._consistency() and is_warm(self) else ("harsh",)
+        return (Draw(self.data.train_ids.repeat_interleave(self._repeats()), views, strength=strength),)
 
     def _repeats(self) -> Tensor:
         """A reviewed label is certain, and comes twice as often."""
@@ -123,88 +128,34 @@ class Relabel(Method):
 
     def choices(self) -> dict[str, Any]:
         assert self.judgement
-        own = {"prior_exponent": float(self.prior_exponent)} | ({} if self.judges_first else {"trust": self.trust})
+        own = {"prior_exponent": float(self.prior_exponent)}
+        own |= {} if self.judges_first else {"trust": self.trust, "consistency": self.consistency}
         return {f"relabel/{name}": value for name, value in (self.judgement.choices | own).items()}
 
     # Training.
 
     def on_train_start(self) -> None:
-        labels, ids, self._seen = self._labels(self.data.val_ids), self.data.train_ids, []
+        labels, self.consistency = self._labels(silent=self.data.val_ids), self._consistency()
         labels.warn_of_small_classes(self.info.classes)
-        tables: tuple[Tensor, ...] = (self.data.reviewed | labels.too_small[labels.current],)
-        drawn = self.data.given[ids].bincount(self._repeats().float(), len(self.matrix))
         if self.judges_first:
-            self.judgement = judged = self._judged_vectors(labels)
-            self._adopt(judged, judged.expected_matrix(), judged.sizes(judged.labels.weights))
-            tables = judged.candidates.classes.T, judged.posterior.T
-            drawn = judged.sizes(torch.zeros(len(judged.labels)).index_put((ids,), self._repeats().float()))
-        self._tables = tuple(table.contiguous().to(self.device) for table in tables)
-        self.samples.setdefault("log drawn", _log_shares(drawn).to(self.device))
+            self.judgement = self._judged_vectors(labels)
+            self.targets = Judged(self, self.judgement, self._repeats())
+        else:
+            self.targets = Predicted(self, labels, self._repeats())
 
     def loss(self, batch: Batch) -> Tensor:
         """How often each class is drawn is added to the logits here, so that the network does not learn it."""
-        logits = self.network(batch.x)
-        targets = self._stored(batch.ids, logits) if self.judges_first else self._posterior(batch, logits.detach())
-        self._seen.append((batch.ids,) if self.judges_first else (batch.ids, logits.detach()))
-        return F.cross_entropy(logits + self.samples["log drawn"], targets)
-
-    def _stored(self, ids: Tensor, logits: Tensor) -> Tensor:
-        classes, posterior = self._tables
-        return torch.zeros_like(logits).scatter_add_(1, classes[ids], posterior[ids])
-
-    def _posterior(self, batch: Batch, logits: Tensor) -> Tensor:
-        """Of the true class, less the chance of junk. An unquestioned label is its own target."""
-        labels = self.one_hot(batch.y)
-        if "belongs" not in self.samples:  # the warm-up
-            return labels
-        trust = 1 + (self.trust - 1) * ramp(self.stage_point, *SETTINGS.tempering)
-        said = log_columns(self.matrix, batch.y) + self.log_sizes
-        # Only the label is tempered. Were the sizes too, a common class would lose a little at every step.
-        said = said.lerp(self.samples["log drawn"], 1 - trust)
-        posterior = (logits + said).softmax(1) * self.samples["belongs"][batch.ids, None]
-        return labels.where(self._tables[0][batch.ids, None], posterior) / trust
+        logits = self.network(batch.x[-len(batch.y) :] if self.consistency else batch.x)
+        return F.cross_entropy(logits + self.samples["log drawn"], self.targets(batch, logits.detach()))
 
     def end_epoch(self) -> None:
-        """The logits of the steps cost nothing, and under augmentation and dropout they show less of their labels."""
-        seen, self._seen = self._seen, []
-        if not seen:
-            return
-        ids, *logits = (column.cpu() for column in ranks.collect(seen))
-        if self.judgement and self.judges_first:
-            drawn = self.judgement.sizes(ids.bincount(minlength=len(self.judgement.labels)))
-        elif "belongs" in self.samples or self._is_warm(ids, logits[0]):
-            drawn = self._refit(ids, logits[0])
-        else:
-            return
-        self.samples["log drawn"].copy_(_log_shares(drawn))
+        if self.targets.seen:  # not if a checkpoint of the epoch's last step was resumed
+            self.targets.end_epoch()
 
-    def _is_warm(self, ids: Tensor, logits: Tensor) -> bool:
-        """While the network is still learning fast, its mistakes would be taken for noise, and be kept."""
-        guesses = (logits + self.samples["log drawn"].cpu()).argmax(1)
-        gain = (guesses == self.data.given[ids]).float().mean() - 1 / len(self.matrix)
-        before, self.samples["gain"] = float(self.samples.get("gain", 0)), gain.to(self.device)
-        longest, least_gain = SETTINGS.warm_up
-        return self.progress.epochs >= longest * self.stage.epochs or 0 < before * least_gain > float(gain)
-
-    def _refit(self, ids: Tensor, logits: Tensor) -> Tensor:
-        """Fit the noise model to an epoch's logits, and return how often each true class was drawn.
-
-        The sizes come from the labels. Were they the network's, a class that it finds hard would shrink away.
-        """
-        labels, oddness = self._labels(self.data.val_ids).drawn(ids), self.data.oddness
-        # At first with the sizes, or a rare label that a common class often gets would pass for that class's own.
-        prior = 0 if "belongs" in self.samples else _log_shares(labels.witnesses)
-        judged = judge_epoch(logits + prior, labels, oddness[ids])
-        matrix = judged.expected_matrix()
-        self._adopt(judged, matrix, sizes := sizes_behind(labels.witnesses, matrix))
-        junk = torch.zeros(len(oddness)).scatter_reduce(0, ids, judged.p_junk, "mean", include_self=False)
-        self.samples["belongs"] = (1 - junk).to(self.device)
-        repeats = labels.current.bincount(minlength=len(sizes)) / labels.witnesses.clamp_min(1e-9)
-        return sizes * (matrix @ repeats)
-
-    def _adopt(self, judgement: Judgement, matrix: Tensor, sizes: Tensor) -> None:
+    def adopt(self, judgement: Judgement, matrix: Tensor, sizes: Tensor) -> None:
+        """Take over a noise model, and the sizes of the true classes."""
         self.matrix.copy_(matrix)
-        self.log_sizes.copy_(_log_shares(sizes))
+        self.log_sizes.copy_(log_shares(sizes))
         self.prior_exponent.fill_(0 if self.data.balanced else judgement.prior_exponent())
 
     def evaluated(self) -> nn.Module:
@@ -221,7 +172,7 @@ class Relabel(Method):
 
     def validation_loss(self, logits: Tensor, given: Tensor) -> Tensor:
         # Under T = I the warm-up could look better than all that follows.
-        warming_up = self.command == "fit" and not (self.judges_first or "belongs" in self.samples)
+        warming_up = self.command == "fit" and not (self.judges_first or is_warm(self))
         matrix = self.matrix.lerp(self.matrix.new_tensor(1 / len(self.matrix)), SETTINGS.least_noise)
         # A falling trust makes the network too sure, which is no reason to prefer an earlier epoch.
         losses = [forward_loss(scale * self._free(logits) + self.log_sizes, given, matrix) for scale in (1, 0.5, 0.25)]
