@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo docs test gpu lint
+.PHONY: demo docs test lowest gpu lint
 
 demo: .venv/installed
 	$(BIN)/python -m nlc.demo
 
 test: .venv/installed
 	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+lowest: .venv/installed
+	.ci/lowest
 
 # It downloads CIFAR-10 and its human labels. Options of the benchmark go into OPTIONS.
 gpu: .venv/installed
