@@ -15,6 +15,9 @@ REPOSITORY = Path(__file__).parents[1]
 # Every method that nlc exports. A new one is held to the contract without being named here.
 METHODS = [getattr(nlc, name) for name in nlc.methods.__all__ if name != "Method"]
 each_method = pytest.mark.parametrize("cls", METHODS, ids=lambda cls: cls.__name__)
+# For what the base class does alike for all: own targets, three stages, trusted labels and a meta step, two networks,
+# and parameters of each sample.
+each_family = pytest.mark.parametrize("cls", [nlc.Relabel, nlc.TRevision, nlc.MLC, nlc.DivideMix, nlc.SOP])
 each_device = pytest.mark.parametrize("accelerator", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 
 

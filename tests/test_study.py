@@ -20,9 +20,9 @@ from nlc.studies import tables
 from nlc.studies.grid import read_grid
 from nlc.training.stage_store import StageStore
 from tests.contract.common import assert_identical, images, state
-from tests.contract.test_ddp import start
 from tests.contract.test_wandb import records
 from tests.helpers import blobs, cli, fit, refusal, rows
+from tests.processes import start
 
 pytestmark = pytest.mark.xdist_group("study")
 
@@ -118,15 +118,15 @@ class Waiting(Callback):
 def test_a_killed_study_leaves_no_second_writer():
     write_study(seeds=1, options={"model.epochs": 2, "trainer.callbacks+": f"{__name__}.Waiting"})
     options = "study", "s.yaml", "--out=out", "--jobs=1"
-    study = start("-m", "nlc", *options)
+    study = start("nlc", *options)
     try:
-        while not Path("cell").exists() and study.poll() is None:
+        while not Path("cell").exists() and study.is_alive():
             time.sleep(0.05)
         assert Path("cell").read_text() == os.environ["OMP_NUM_THREADS"]
         assert "another command is running this study" in refusal(*options)
     finally:
         study.kill()
-        study.wait()
+        study.join()
     with FileLock("out/.locks/Blobs--Baseline--seed-0", timeout=60):  # free once the cell has ended too
         assert not Path("out/runs/Blobs--Baseline--seed-0/summary.json").exists()
     cli(*options)

@@ -1,7 +1,9 @@
 import errno
 import json
 import os
+import shutil
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -14,7 +16,7 @@ from nlc.noise.matrices import MANY_CLASSES
 from nlc.noise.read import read_matrix
 from nlc.training.migrations import FORMAT
 from tests.contract.common import assert_identical, command, images, state, vectors
-from tests.helpers import blobs, cli, each_device, each_method, fit, refusal, rows, trainer
+from tests.helpers import blobs, cli, each_device, each_family, each_method, fit, refusal, rows, trainer
 from tests.test_downloads import Trap
 from tests.test_images import class_folders
 
@@ -23,7 +25,7 @@ BEST, LAST = "run/checkpoints/best.ckpt", "run/checkpoints/last.ckpt"
 
 @each_device
 @each_method
-def test_a_checkpoint_stands_alone(cls, accelerator):
+def test_a_checkpoint_and_an_exported_module_stand_alone(cls, accelerator):
     method = fit(cls(epochs=2), images(), callbacks=[nlc.RunFolder("run")], accelerator=accelerator)
     for name in ("best", "last"):
         assert torch.load(f"run/checkpoints/{name}.ckpt", weights_only=True)["nlc"]["format"] == FORMAT
@@ -31,11 +33,12 @@ def test_a_checkpoint_stands_alone(cls, accelerator):
     assert type(loaded) is cls
     x = torch.rand(5, 3, 8, 8)
     assert_identical((loaded(x), loaded.transition), (method(x), method.transition))
+    assert method.standalone()(x).equal(method(x))
     (tested,) = trainer(accelerator=accelerator).test(cls(), images(), ckpt_path=BEST, verbose=False)
     assert tested["test/loss"] == pytest.approx(method.summary["test/loss"])
 
 
-@each_method
+@each_family
 def test_only_a_users_own_backbone_is_passed_again(cls):
     method = fit(cls(backbone=nn.Linear(8, 5), epochs=2), vectors(), callbacks=[nlc.RunFolder("run")])
     with pytest.raises(nlc.InputError, match="your own backbone: pass it again"):
@@ -59,6 +62,13 @@ def test_a_matrix_file_is_not_needed_again():
     assert_identical(nlc.Forward.load_from_checkpoint(BEST).transition, method.transition)
 
 
+@pytest.fixture(scope="module")
+def finished_run(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("finished")):
+        cli(*command(nlc.Baseline), "--model.epochs=1", "--out=run")
+    return folder / "run"
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -72,8 +82,8 @@ def test_a_matrix_file_is_not_needed_again():
         ),
     ],
 )
-def test_a_checkpoint_cannot_run_or_import_code(spoil, cause):
-    cli(*command(nlc.Baseline), "--model.epochs=1", "--out=run")
+def test_a_checkpoint_cannot_run_or_import_code(spoil, cause, finished_run):
+    shutil.copytree(finished_run, "run")
     checkpoint = torch.load(BEST)
     spoil(checkpoint["nlc"])
     torch.save(checkpoint, BEST)
@@ -102,8 +112,8 @@ HANDLER = '{"class\\u005fpath": "logging.FileHandler", "init_args": {"filename":
         ("optimization", "optimizer", {"name": "logging.FileHandler", "options": {"filename": "sprung"}}),
     ],
 )
-def test_no_stored_option_reaches_a_parser_that_imports(part, name, value):
-    cli(*command(nlc.Baseline), "--model.epochs=1", "--out=run")
+def test_no_stored_option_reaches_a_parser_that_imports(part, name, value, finished_run):
+    shutil.copytree(finished_run, "run")
     checkpoint = torch.load(LAST)
     saved = checkpoint["nlc"]
     options = saved.get(part) if part in saved else saved["origin"][part]
@@ -150,9 +160,3 @@ def test_the_files_of_many_classes_hold_only_the_confusions_that_exist():
     assert_identical(nlc.Method.load_from_checkpoint(BEST).transition, method.transition)
     written = read_matrix("run/transition.csv", data.classes).float()
     torch.testing.assert_close(written, method.transition, atol=1e-5, rtol=0)
-
-
-@each_method
-def test_the_exported_module_is_the_one_that_was_tested(cls):
-    method, x = fit(cls(epochs=2), images()), torch.rand(5, 3, 8, 8)
-    assert method.standalone()(x).equal(method(x))

@@ -3,9 +3,6 @@
 import functools
 import os
 import signal
-import socket
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -13,9 +10,11 @@ import pytest
 import torch
 
 import nlc
+from tests.contract import worker
 from tests.contract.common import assert_identical, assert_same_run, command, images, state
 from tests.contract.worker import VARIANTS, deterministic
-from tests.helpers import REPOSITORY, rows, summary, trainer
+from tests.helpers import rows, summary, trainer
+from tests.processes import free_port, start, torchrun, wait
 
 pytestmark = pytest.mark.xdist_group("ddp")
 
@@ -37,26 +36,6 @@ each_variant = pytest.mark.parametrize(
 )
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def start(*args, **variables):
-    environment = os.environ | {"PYTHONPATH": str(REPOSITORY), "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
-    return subprocess.Popen([sys.executable, *map(str, args)], env=environment | variables, start_new_session=True)
-
-
-def wait(*processes, timeout=60):
-    """The exit codes. A hung rank fails its test instead of the whole run."""
-    try:
-        return [process.wait(timeout) for process in processes]
-    finally:
-        for process in processes:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-
-
 @pytest.fixture
 def job(request, tmp_path_factory):
     return finished_job(request.param, tmp_path_factory.getbasetemp())
@@ -66,13 +45,8 @@ def job(request, tmp_path_factory):
 def finished_job(layout, scratch):
     accelerator, devices, nodes, names = LAYOUTS[layout]
     folder = scratch / layout
-    torchrun = ["-m", "torch.distributed.run", f"--nnodes={nodes}", f"--nproc-per-node={devices}"]
-    address = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    worker = ["-m", "tests.contract.worker", folder, accelerator, devices, nodes, *names]
-    assert (
-        wait(*(start(*torchrun, *address, f"--node-rank={n}", *worker) for n in range(nodes)), timeout=600)
-        == [0] * nodes
-    )
+    started = torchrun(worker.__file__, folder, accelerator, devices, nodes, *names, ranks=devices, nodes=nodes)
+    assert wait(*started, timeout=600) == [0] * nodes
     return folder, devices * nodes, accelerator
 
 
@@ -116,16 +90,17 @@ def test_a_resumed_job_equals_an_unbroken_one(job, name):
 DDP = ["--trainer.accelerator=cpu", "--trainer.devices=2", "--trainer.strategy=ddp"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT], ids=lambda stop: stop.name)
-def test_the_command_line_starts_its_ranks_stops_on_a_signal_and_resumes(stop):
+def test_the_command_line_starts_its_ranks_stops_on_either_signal_and_resumes():
     options = [*command(nlc.TRevision), *DDP, "--model.epochs=20", "--out=run", "--trainer.enable_progress_bar=false"]
-    process = start("-m", "nlc", *options)
-    while not Path("run/metrics.csv").exists() and process.poll() is None:
-        time.sleep(0.02)
-    os.killpg(process.pid, stop)
-    assert wait(process) != [0]
-    assert not Path("run/summary.json").exists()
-    assert wait(start("-m", "nlc", "fit", "--ckpt_path=run/checkpoints/last.ckpt", "--wandb=demo")) == [0]
+    resume, metrics = ["fit", "--ckpt_path=run/checkpoints/last.ckpt"], Path("run/metrics.csv")
+    for args, stop in ((options, signal.SIGTERM), (resume, signal.SIGINT)):
+        before, process = metrics.exists() and len(rows(metrics)), start("nlc", *args)
+        while not (metrics.exists() and len(rows(metrics)) > before) and process.is_alive():
+            time.sleep(0.02)
+        os.killpg(process.pid, stop)
+        assert wait(process) != [0]
+        assert not Path("run/summary.json").exists()
+    assert wait(start("nlc", *resume, "--wandb=demo")) == [0]
     assert [int(row["epoch"]) for row in rows("run/metrics.csv")] == list(range(1, 36))
     assert torch.load("run/checkpoints/last.ckpt")["nlc"]["origin"]["trainer"]["devices"] == 2
     assert len(list(Path("run/wandb").glob("offline-run-*"))) == 1
@@ -135,7 +110,7 @@ def test_two_slurm_tasks_make_one_run():
     options = [*command(nlc.Forward), *DDP, "--trainer.devices=1", "--trainer.num_nodes=2", "--trainer.max_epochs=2"]
     slurm = {"SLURM_NTASKS": "2", "SLURM_NTASKS_PER_NODE": "1", "SLURM_LOCALID": "0", "SLURM_JOB_NAME": "nlc"}
     slurm |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
-    assert wait(*(start("-m", "nlc", *options, **slurm, SLURM_PROCID=n, SLURM_NODEID=n) for n in "01")) == [0, 0]
+    assert wait(*(start("nlc", *options, **slurm, SLURM_PROCID=n, SLURM_NODEID=n) for n in "01")) == [0, 0]
     (run,) = Path("runs").iterdir()
     assert len(rows(run / "labels.csv")) == 100
     assert torch.load(run / "checkpoints/last.ckpt")["global_step"] == 4  # of 6 on one rank

@@ -7,11 +7,9 @@ from torch.utils.data import DataLoader
 
 import nlc
 from tests.contract.common import state
-from tests.contract.test_ddp import free_port, start, wait
 from tests.helpers import fit, rows
+from tests.processes import torchrun, wait
 from tests.test_own_data import vectors
-
-pytestmark = pytest.mark.xdist_group("ddp")
 
 
 def fitted(ranks, **options):
@@ -24,16 +22,9 @@ def fitted(ranks, **options):
 
 
 def test_two_ranks_give_the_result_of_one():
-    job = start(
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        f"--master-port={free_port()}",
-        __file__,
-    )
+    job = torchrun(__file__)
     alone = fitted(1)
-    assert wait(job, timeout=120) == [0]
+    assert wait(*job) == [0]
     for rank in range(2):
         weights, loss = torch.load(f"rank{rank}.pt")
         torch.testing.assert_close(weights, state(alone), atol=1e-5, rtol=0)

@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import nlc
 from nlc.backbones.own import looks_trained
 from tests.contract.common import assert_identical, command, state, vectors
-from tests.helpers import blobs, cli, each_method, fit, refusal, rows, summary, trainer
+from tests.helpers import blobs, cli, each_family, each_method, fit, refusal, rows, summary, trainer
 from tests.test_own_data import padded, sentences
 
 BEST, LAST = (f"--ckpt_path=run/checkpoints/{name}.ckpt" for name in ("best", "last"))
@@ -191,7 +191,7 @@ def test_the_usual_options_of_lightning_cli_and_their_resume():
 # Data.
 
 
-@each_method
+@each_family
 def test_plain_loaders(cls):
     method, runner = cls(epochs=3, lr=0.05), trainer(callbacks=[nlc.RunFolder("run")])
     loader = DataLoader(dataset(), 20, shuffle=True)

@@ -12,7 +12,7 @@ import nlc
 from nlc.methods.transition import TransitionMethod
 from nlc.training.limits import check_trainer
 from tests.contract.common import vectors
-from tests.helpers import each_method, fit, rows, trainer
+from tests.helpers import each_family, each_method, fit, rows, trainer
 
 
 def stages(method):
@@ -23,7 +23,7 @@ def planned(method):
     return {stage.name: stage.epochs for stage in method.stages()}
 
 
-@each_method
+@each_family
 def test_a_trainer_with_no_options_lets_the_method_end_the_fit(cls):
     method, runner = cls(epochs=4), L.Trainer(devices=1)
     runner.fit(method, vectors())
@@ -31,7 +31,7 @@ def test_a_trainer_with_no_options_lets_the_method_end_the_fit(cls):
     assert cls.load_from_checkpoint(runner.checkpoint_callback.best_model_path).transition.shape == (3, 3)
 
 
-@each_method
+@each_family
 def test_max_epochs_is_shared_out_among_the_stages(cls):
     method = fit(cls(), vectors(), max_epochs=12)
     assert method.progress.epochs == 12
@@ -39,21 +39,21 @@ def test_max_epochs_is_shared_out_among_the_stages(cls):
     assert stages(method) == pytest.approx(shares, abs=1)
 
 
-@each_method
+@each_family
 def test_max_steps_reaches_the_last_stage(cls):
     method = fit(cls(batch_size=32), vectors(), max_steps=40)
     assert method.global_step == 40
     assert list(stages(method)) == list(planned(method))
 
 
-@each_method
+@each_family
 def test_fast_dev_run_tries_every_stage(cls):
     method = fit(cls(), vectors(), fast_dev_run=True)
     assert list(stages(method)) == list(planned(method))
     assert method.global_step == len(planned(method))
 
 
-@each_method
+@each_family
 def test_limits_on_batches(cls):
     method = fit(cls(batch_size=16), vectors(), max_epochs=4, limit_train_batches=2, limit_val_batches=0)
     assert method.global_step == 8
@@ -62,16 +62,22 @@ def test_limits_on_batches(cls):
 
 
 @each_method
-def test_gradients_are_clipped(cls):
-    norms = []
+def test_gradients_are_clipped_and_a_users_logger_gets_the_same_names_from_every_method(cls):
+    norms, logger = [], CSVLogger(".")
 
     class Norm(L.Callback):
         def on_train_batch_end(self, trainer, *_):
             groups = trainer.optimizers[0].param_groups
             norms.append(torch.nn.utils.get_total_norm([w.grad for group in groups for w in group["params"]]))
 
-    fit(cls(epochs=2), vectors(), gradient_clip_val=1e-3, callbacks=[Norm()])
+    callbacks = [Norm(), LearningRateMonitor("epoch")]
+    method = fit(cls(epochs=2), vectors(), gradient_clip_val=1e-3, logger=logger, callbacks=callbacks)
+    assert stages(method) == planned(method)
     assert max(norms) == pytest.approx(1e-3, rel=0.01)
+    logged = set(rows(f"{logger.log_dir}/metrics.csv")[0])
+    shared = "stage train/loss val/loss val/acc transition/rre filter/precision filter/recall labels/f1 test/acc"
+    assert logged >= set(shared.split())
+    assert any(name.startswith("lr-") for name in logged)
 
 
 @each_method
@@ -87,16 +93,6 @@ def test_two_accumulated_batches_equal_one_of_twice_the_size(cls):
     by_sample = TransitionMethod | nlc.Baseline | nlc.Bootstrapping | nlc.ELR | nlc.GCE | nlc.SCE | nlc.VolMinNet
     bound = 1e-4 if issubclass(cls, by_sample) else {nlc.MLC: 0.35, nlc.DivideMix: 0.2, nlc.ProMix: 0.1}.get(cls, 0.06)
     assert (halves.network.head.weight - whole.network.head.weight).norm() < bound * whole.network.head.weight.norm()
-
-
-@each_method
-def test_users_loggers_and_callbacks_get_the_same_names_from_every_method(cls):
-    logger = CSVLogger(".")
-    fit(cls(epochs=2), vectors(), logger=logger, callbacks=[LearningRateMonitor("epoch")])
-    logged = set(rows(f"{logger.log_dir}/metrics.csv")[0])
-    shared = "stage train/loss val/loss val/acc transition/rre filter/precision filter/recall labels/f1 test/acc"
-    assert logged >= set(shared.split())
-    assert any(name.startswith("lr-") for name in logged)
 
 
 def test_a_threshold_of_early_stopping_ends_the_fit_and_says_where():

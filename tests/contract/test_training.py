@@ -14,7 +14,7 @@ import nlc
 from nlc.methods import base
 from nlc.noise import verdict
 from tests.contract.common import assert_identical, images, state, vectors
-from tests.helpers import METHODS, blobs, each_device, each_method, fit
+from tests.helpers import METHODS, blobs, each_device, each_family, each_method, fit
 
 
 def small_mlp():
@@ -33,9 +33,15 @@ def in_precision(cls, accelerator, precision):
     return fit(method, vectors(600), accelerator=accelerator, gradient_clip_val=5, **options), seen
 
 
+# The loss scale matters where a method has parameters beside one network, or takes gradients of its own.
+SCALED = [nlc.Relabel, nlc.TRevision, nlc.VolMinNet, nlc.SOP, nlc.DivideMix, nlc.MLC, nlc.MLCGR, nlc.MLNT, nlc.MSLC]
+
+
 @each_device
-@each_method
-@pytest.mark.parametrize(("precision", "dtype"), [("bf16-mixed", torch.bfloat16), ("16-mixed", torch.float16)])
+@pytest.mark.parametrize(
+    ("cls", "precision", "dtype"),
+    [(cls, "bf16-mixed", torch.bfloat16) for cls in METHODS] + [(cls, "16-mixed", torch.float16) for cls in SCALED],
+)
 def test_mixed_precision_is_close_to_fp32_and_keeps_state_in_fp32(cls, accelerator, precision, dtype):
     (full, _), (mixed, seen) = (in_precision(cls, accelerator, name) for name in ("32-true", precision))
     assert dtype in seen
@@ -71,14 +77,14 @@ class Poison(Callback):
 
 
 @each_device
-@each_method
+@each_family
 def test_a_loss_that_is_not_finite_stops_the_run_before_it_is_saved(cls, accelerator):
     with pytest.raises(nlc.DivergedError, match=r"nan at step 2 of epoch \d+ .* diverged: lower lr"):
         fit(cls(epochs=2), vectors(), callbacks=[Poison(), nlc.RunFolder("run")], accelerator=accelerator)
     assert nlc.Method.load_from_checkpoint("run/checkpoints/last.ckpt").network.head.bias.isfinite().all()
 
 
-@each_method
+@each_family
 def test_the_seed_decides_the_run(cls):
     first, again, other = (fit(cls(epochs=2, batch_size=32), images(), seed) for seed in (0, 0, 1))
     assert_identical(state(first), state(again))
@@ -137,7 +143,7 @@ SYNCS = {"_local_scalar_dense", "nonzero", "masked_select", "_unique2", "bincoun
 def test_a_step_has_no_host_sync_and_no_loop_over_samples(cls):
     small, large = StepWatch(), StepWatch()
     for watch, size in ((small, 16), (large, 40)):
-        fit(cls(epochs=2, batch_size=size), images(), callbacks=[watch])
+        fit(cls(epochs=2, batch_size=size), images(), callbacks=[watch], limit_train_batches=2, limit_val_batches=0)
     assert small.stages == large.stages
     for counts in small.stages.values():
         assert counts["convolution_backward"]

@@ -12,7 +12,7 @@ from wandb.proto.wandb_internal_pb2 import Record
 
 import nlc
 from tests.contract.common import command, images
-from tests.helpers import REPOSITORY, cli, each_method, fit, rows, summary
+from tests.helpers import REPOSITORY, cli, each_family, fit, rows, summary
 
 pytestmark = pytest.mark.xdist_group("wandb")
 
@@ -55,7 +55,7 @@ def series(logged, name):
     return [row[name] for row in logged if name in row]
 
 
-@each_method
+@each_family
 def test_the_dashboard_of_a_users_own_logger(cls):
     method = fit(cls(), images(), max_epochs=3, logger=WandbLogger(project="demo"))
     logged = history(".")

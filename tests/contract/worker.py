@@ -2,8 +2,10 @@
 
 import functools
 import logging
+import shutil
 import sys
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -52,10 +54,16 @@ class States(Callback):
         self.seen.append(state(method))
 
 
-class Interrupt(Callback):
+@dataclass
+class Copy(Callback):
+    """Of a run folder, as a kill at the start of the third epoch would leave it."""
+
+    source: Path
+    target: Path
+
     def on_train_epoch_start(self, trainer, method):
-        if trainer.current_epoch == 2:
-            raise InterruptedError
+        if trainer.current_epoch == 2 and trainer.is_global_zero:
+            shutil.copytree(self.source, self.target)
 
 
 def deterministic(cls, ranks, **options):
@@ -78,12 +86,8 @@ def main(folder, accelerator, devices, nodes, *names):
             method = cls(epochs=4, batch_size=8, patience=1, tolerance=0, lr=0.03)
             return fit(method, images(), callbacks=[nlc.RunFolder(out / run), *callbacks], ckpt_path=ckpt_path, **ddp)
 
-        method = staged("whole", states)
+        method = staged("whole", states, Copy(out / "whole", out / "resumed"))
         trainer(callbacks=[nlc.RunFolder(out / "whole")], **ddp).predict(method, images())
-        try:
-            staged("resumed", Interrupt())
-        except InterruptedError:
-            torch.distributed.barrier()
         staged("resumed", ckpt_path=out / "resumed/checkpoints/last.ckpt")
         plain = deterministic(cls, ranks, **ddp)
         result = {"states": states.seen, "plain": state(plain), "summary": plain.summary}
