@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import settings
 from lightning.fabric.utilities import registry
+from lightning.pytorch.trainer.connectors.logger_connector.result import _ResultMetric
 
 os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 torch.set_num_threads(1)
@@ -16,6 +17,8 @@ settings.load_profile("quick")
 # A third of a small fit would go into two things that concern no test: each Trainer reads the metadata of all installed
 # packages, and each seeding formats the whole stack for a GPU that may start later.
 registry.entry_points = functools.cache(registry.entry_points)
+if not torch.accelerator.is_available():  # each new metric would copy all others, to move them to the CPU
+    _ResultMetric.to = lambda self, *args, **options: self
 for absent in (module for module in (torch.cuda, torch.xpu, torch.mtia) if not module.is_available()):
     absent.manual_seed_all = lambda seed: None
 

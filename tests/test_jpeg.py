@@ -87,11 +87,12 @@ def test_the_cpu_is_at_most_one_step_from_pillow(folder, whole):
 
 @each_framing
 @pytest.mark.filterwarnings("error:nvJPEG")
-def test_from_the_second_reading_nvjpeg_gives_what_the_cpu_did(folder, device, whole, monkeypatch):
+def test_after_a_reading_and_a_comparison_nvjpeg_gives_what_the_cpu_did(folder, device, whole, monkeypatch):
     monkeypatch.setattr(jpeg, "MOST_PIXELS", 5 * 1000 * 752)
     images = Files(folder, sorted([*USUAL, *OTHERS, "cut off"]), [3, 80, 96], whole=whole)
     with pytest.warns(UserWarning, match="cut off"):
-        first = read(images, device)
+        first, compared = read(images, device), read(images, device)
+    np.testing.assert_equal(compared, first)
     on_cpu, decode = [], images._decode
     monkeypatch.setattr(images, "_decode", lambda row: on_cpu.append(images.names[row]) or decode(row))
     with pytest.warns(UserWarning, match="cut off") as caught:
@@ -107,21 +108,27 @@ def test_from_the_second_reading_nvjpeg_gives_what_the_cpu_did(folder, device, w
 def test_a_file_that_is_cut_off_later_is_noticed(folder, device):
     Path("a.jpg").write_bytes((folder / "420").read_bytes())
     images = Files(Path(), ["a.jpg"], [3, 80, 96])
-    assert read(images, device)["a.jpg"].any()
+    assert all(read(images, device)["a.jpg"].any() for _ in range(3))
     Path("a.jpg").write_bytes((folder / "cut off").read_bytes())
     with pytest.warns(UserWarning, match="a.jpg: cut off"):
         assert not read(images, device)["a.jpg"].any()
 
 
-def test_the_cpu_takes_over_where_nvjpeg_fails(folder, device, monkeypatch):
-    def fail(*_):
-        raise RuntimeError("status 6")
+def fail(*_):
+    raise RuntimeError("status 6")
 
+
+@pytest.mark.parametrize(
+    ("readings", "name", "fault", "cause"),
+    [(2, "_decoded", fail, "status 6"), (1, "_resampled", lambda _, frame: torch.zeros(*frame[:2], 3), "differ")],
+)
+def test_the_cpu_takes_over_for_good_where_nvjpeg_fails(folder, device, monkeypatch, readings, name, fault, cause):
     images = Files(folder, ["png", "420", "turned 6"], [3, 80, 96])
-    first = read(images, device)
-    monkeypatch.setattr(jpeg, "_decoded", fail)
-    with pytest.warns(UserWarning, match="nvJPEG failed"):
-        np.testing.assert_equal(read(images, device), first)
+    first, *_ = (read(images, device) for _ in range(readings))
+    monkeypatch.setattr(jpeg, name, fault)
+    with pytest.warns(UserWarning, match=f"nvJPEG failed.*{cause}") as caught:
+        np.testing.assert_equal([read(images, device) for _ in range(2)], [first, first])
+    assert len(caught) == 1
 
 
 @pytest.mark.gpu
@@ -130,7 +137,8 @@ def test_nvjpeg_overwrites_nothing_that_queued_work_still_reads(folder, monkeypa
     monkeypatch.setattr(files, "CACHE_BYTES", 0)
     monkeypatch.setattr(jpeg, "has_decoder", lambda device: True)
     images, device = Files(folder, USUAL, [3, 80, 96]), torch.device("cuda", 0)
-    read(images, device)
+    for _ in range(2):
+        read(images, device)
     expected = torch.from_numpy(np.stack([*read(images, device).values()])).sum((1, 2, 3))
     orders = [torch.randperm(len(USUAL), generator=torch.Generator().manual_seed(n)) for n in range(30)]
     sums, load = [], torch.ones(4096, 4096, device=device)

@@ -7,7 +7,7 @@ import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +62,7 @@ class Files(Inputs):
         self.margin = min(sides) // 14 if not whole and min(sides) >= ZOOM_FROM else 0
         self._decoded = channels, sides[0] + 2 * self.margin, sides[1] + 2 * self.margin
         self._frame = jpeg.Frame(*self._decoded[1:], whole)
+        self._gpu_agrees: bool | None = None  # with the CPU, on the first batch that both could decode
         self._cache: dict[int, np.ndarray] | None = {} if len(self) * np.prod(self._decoded) <= CACHE_BYTES else None
 
     def select(self, rows: Tensor) -> "Files":
@@ -120,13 +121,13 @@ class Files(Inputs):
         rows = on_host(batches)
         ahead = 2 + 2 * WORKERS * CHUNK // max(1, len(rows[0]))
         pending: deque[tuple[Tensor, Tensor, list[Future[Encoded]]]] = deque()
-        leave = self._cache is None and jpeg.has_decoder(device)
+        suits = self._cache is None and jpeg.has_decoder(device)
         with ThreadPoolExecutor(WORKERS) as pool:
             for batch in rows:
                 images = torch.empty(
                     len(batch), height, width, channels, dtype=torch.uint8, pin_memory=device.type == "cuda"
                 )
-                chunks = [*enumerate(batch.tolist())]
+                chunks, leave = [*enumerate(batch.tolist())], suits and self._gpu_agrees is not False
                 tasks = [
                     pool.submit(self._fill, images.numpy(), chunks[start : start + CHUNK], leave)
                     for start in range(0, len(chunks), CHUNK)
@@ -158,18 +159,26 @@ class Files(Inputs):
 
     def _finished(self, rows: Tensor, images: Tensor, tasks: list[Future[Encoded]], device: torch.device) -> Tensor:
         left = {position: encoded for task in tasks for position, encoded in task.result().items()}
-        if not left:
-            return sent(images, device)
+        if left and self._gpu_agrees:
+            with self._else_on_cpu():
+                decoded = jpeg.on_gpu([*left.values()], self._frame, device)
+                if len(left) == len(images):
+                    return decoded
+                return sent(images, device).index_copy_(0, sent(torch.tensor([*left]), device), decoded)
+        self._fill(images.numpy(), [(position, int(rows[position])) for position in left], leave=False)
+        if left and self._gpu_agrees is None:
+            with self._else_on_cpu():
+                jpeg.compare(jpeg.on_gpu([*left.values()], self._frame, device), images[[*left]])
+                self._gpu_agrees = True
+        return sent(images, device)
+
+    @contextmanager
+    def _else_on_cpu(self) -> Iterator[None]:
         try:
-            decoded = jpeg.on_gpu([*left.values()], self._frame, device)
-        except RuntimeError as error:  # it does not say which file it dislikes
+            yield
+        except RuntimeError as error:
+            self._gpu_agrees = False
             warnings.warn(f"nvJPEG failed, so the CPU decodes these files ({error})", stacklevel=1)
-            self._fill(images.numpy(), [(position, int(rows[position])) for position in left], leave=False)
-            return sent(images, device)
-        if len(left) == len(images):
-            return decoded
-        positions = sent(torch.tensor([*left]), device)
-        return sent(images, device).index_copy_(0, positions, decoded)
 
     def _decode(self, row: int) -> np.ndarray:
         """One damaged file must not end a run of hours, so it counts as black and is listed."""

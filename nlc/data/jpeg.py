@@ -24,6 +24,7 @@ MIRRORED = {2: [1], 3: [0, 1], 4: [0], 6: [1], 7: [0, 1], 8: [0]}
 SWAPPED = (5, 6, 7, 8)
 NVJPEG_KINDS = {("YCbCr", "444"), ("YCbCr", "422"), ("YCbCr", "420"), ("Gray", "Gray")}
 MOST_PIXELS = 2**26  # that nvJPEG decodes in one call
+MOST_GAP = 3  # of 255, as the mean over an image. Decoders smooth the edges of colours differently
 
 
 class Frame(NamedTuple):
@@ -105,6 +106,12 @@ def on_gpu(files: Sequence[tuple[bytearray, Sound]], frame: Frame, device: torch
                 images[number] = _turned(_resampled(pixels, frame.before(sound.orientation)), sound.orientation)
         made.append(images.round_().byte())
     return made[0]
+
+
+def compare(of_gpu: Tensor, of_cpu: Tensor) -> None:
+    gap = float((of_gpu.cpu().float() - of_cpu).abs_().mean((1, 2, 3)).max())
+    if gap > MOST_GAP:
+        raise RuntimeError(f"its pixels differ from the CPU's by {gap:.1f} of 255 on average in one image")
 
 
 @cache
