@@ -77,6 +77,9 @@ def test_revision_trains_the_network_by_importance_and_the_matrix_by_likelihood(
     assert_same(loss, by_sample(lambda p, y: (p[y] / noisy(p, matrix, y)).item() * -p[y].log(), logits, labels), logits)
     likelihood = by_sample(lambda p, y: -noisy(p, matrix, y).log(), logits, labels)
     torch.testing.assert_close(torch.autograd.grad(loss, matrix), torch.autograd.grad(likelihood, matrix))
+    cubed = by_sample(lambda p, y: -noisy(p**3 / (p**3).sum(), matrix, y).log(), logits, labels)
+    sharpened = losses.revision_loss(*example, sharpening=3)
+    torch.testing.assert_close(torch.autograd.grad(sharpened, matrix), torch.autograd.grad(cubed, matrix))
 
 
 MATRIX_LOSSES = pytest.mark.parametrize("loss", [losses.forward_loss, losses.importance_loss, losses.revision_loss])

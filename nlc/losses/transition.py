@@ -35,10 +35,11 @@ def importance_loss(logits: Tensor, given: Tensor, transition: Tensor, constant_
     return -(weight * log_given).mean()
 
 
-def revision_loss(logits: Tensor, given: Tensor, transition: Tensor) -> Tensor:
+def revision_loss(logits: Tensor, given: Tensor, transition: Tensor, sharpening: float = 1.0) -> Tensor:
     """The importance loss in value and for the logits, while `T` gets the gradient of the likelihood.
 
-    The importance loss itself would teach `T` only to make `(p T)[ỹ]` large.
+    The importance loss itself would teach `T` only to make `(p T)[ỹ]` large. In the likelihood, `p` is raised
+    to the power `sharpening`.
     """
-    likelihood = forward_loss(logits.detach(), given, transition)
+    likelihood = forward_loss(sharpening * logits.detach(), given, transition)
     return importance_loss(logits, given, transition) + (likelihood - likelihood.detach())

@@ -26,6 +26,8 @@ class TRevision(TransitionMethod):
         matrix_lr: The rate of ΔT. By default one at which an entry of `T` can move by about 0.001 a step.
         as_reported: Use the report's formula for `T` literally, and let the gradient flow through the
             importance weight. `T` then stops being a transition matrix.
+        sharpening: ΔT learns from the predictions raised to this power. At 1 it takes the network's doubt for noise
+            that it need not explain, and ends with too little.
     """
 
     default_matrix_lr = 1e-3
@@ -39,12 +41,14 @@ class TRevision(TransitionMethod):
         revise_batch_size: int | None = None,
         matrix_lr: float | None = None,
         as_reported: bool = False,
+        sharpening: float = 3.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.require_positive(
             revise_epochs=revise_epochs, revise_lr=revise_lr, revise_batch_size=revise_batch_size, matrix_lr=matrix_lr
         )
+        self.require_positive(sharpening=sharpening)
         self.as_reported = as_reported
         self.transition_source += ", then revised"
 
@@ -84,7 +88,7 @@ class TRevision(TransitionMethod):
             return importance_loss(logits, given, self.matrix)
         if self.as_reported:
             return importance_loss(logits, given, self.revised(), constant_weight=False)
-        return revision_loss(logits, given, self.revised())
+        return revision_loss(logits, given, self.revised(), self.hparams["sharpening"])
 
 
 class TRevisionAlpha(TRevision):

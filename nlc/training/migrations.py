@@ -55,7 +55,14 @@ def _relabel_sizes(checkpoint: Checkpoint) -> None:
             weights |= {"log_sizes": torch.zeros(len(weights["matrix"])), "prior_exponent": torch.ones(())}
 
 
+def _revision_sharpening(checkpoint: Checkpoint) -> None:
+    """T-Revision learned its matrix from the predictions as they were."""
+    saved = checkpoint["nlc"]
+    if saved["model"]["class_path"].startswith("nlc.TRevision"):
+        saved.setdefault("implied", {})["sharpening"] = 1.0
+
+
 # For each format, the steps that lead to the next.
 STEPS: dict[int, list[Callable[[Checkpoint], None]]] = {
-    1: [_backbone_traits, _relabel_sizes],
+    1: [_backbone_traits, _relabel_sizes, _revision_sharpening],
 }
