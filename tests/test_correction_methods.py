@@ -9,15 +9,16 @@ import yaml
 
 import nlc
 from nlc import filters
+from nlc.methods.mlc import LabelCorrector
 from tests.contract.common import assert_identical, images, state
 from tests.helpers import REPOSITORY, blobs, fit
 
 
 @functools.cache
-def memorisable(cls, **options):
-    """Enough features for a network to learn 40% of wrong labels by heart, tested at its last epoch."""
+def memorisable(cls, noise=("pair", 0.35), **options):
+    """Enough features for a network to learn its wrong labels by heart, tested at its last epoch."""
     arrays = blobs(600, classes=4, shape=(64,), spread=2.0)
-    data = nlc.Arrays(arrays=arrays, noise="pair", noise_rate=0.35, trusted=100)
+    data = nlc.Arrays(arrays=arrays, noise=noise[0], noise_rate=noise[1], trusted=100)
     return fit(cls(epochs=20, batch_size=32, **options), data)
 
 
@@ -44,10 +45,8 @@ def test_a_method_beats_the_baseline_under_planted_noise(cls, options):
 
 @pytest.mark.parametrize("lookahead", ["head", "full"])
 def test_it_is_the_meta_step_of_mlcgr_that_corrects_labels(lookahead):
-    right = [
-        memorisable(nlc.MLCGR, meta_lr=rate, lookahead=lookahead).progress.history[-1]["targets/accuracy"]
-        for rate in (None, 1e-12)
-    ]
+    runs = (memorisable(nlc.MLCGR, ("symmetric", 0.5), meta_lr=rate, lookahead=lookahead) for rate in (None, 1e-12))
+    right = [run.progress.history[-1]["targets/accuracy"] for run in runs]
     assert right[0] > right[1] + 0.03
 
 
@@ -58,13 +57,20 @@ def test_mlcgr_filters_and_corrects():
     assert method.summary["labels/accuracy"] > 0.9
 
 
+def test_mlc_starts_from_the_given_labels():
+    for classes in (2, 10, 100):
+        torch.manual_seed(0)
+        given = torch.arange(classes)
+        assert LabelCorrector(16, classes)(torch.randn(classes, 16), given).argmax(1).equal(given)
+
+
 def test_the_tuned_settings_are_those_that_0_2_0_stored():
     with zipfile.ZipFile(REPOSITORY / "tests/contract/format-1.zip") as stored:
         then = yaml.safe_load(stored.read("MLCGR/config.yaml"))["model"]["init_args"]
     tuned = nlc.MLCGR(**yaml.safe_load((REPOSITORY / "configs/mlcgr/tuned.yaml").read_text())["model"]["init_args"])
     own = inspect.signature(nlc.MLCGR).parameters.keys() - {"kwargs"}
     assert {name: tuned.hparams[name] for name in own} == {name: then[name] for name in own}
-    assert tuned.meta_lr == 1e-5
+    assert tuned.default_meta_lr() == 1e-5
 
 
 def test_co_teaching_estimates_the_noise_rate():
@@ -75,7 +81,7 @@ def test_co_teaching_estimates_the_noise_rate():
 def test_each_switch_of_mlcgr_changes_the_run():
     switches = [{"filter": name} for name in ("gradient_score", "gmm", None)]
     switches += [{"regularizer": 0}, {"negative_weight": 0}, {"meta_view": "weak"}, {"filter_every": 3}]
-    switches += [{"use_given": False}, {"train_on_all": True}, {"temperature": 1.0}, {"temperature": 0.5}]
+    switches += [{"use_given": False}, {"train_on_all": False}, {"temperature": 1.0}, {"temperature": 0.5}]
     runs = [
         fit(nlc.MLCGR(epochs=4, batch_size=32, meta_lr=0.1, **switch), images(noise_rate=0.5)) for switch in switches
     ]

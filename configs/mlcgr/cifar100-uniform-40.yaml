@@ -11,12 +11,12 @@ model:
     filter: gradient_score
     share: 0.1
     cosine_weight: 0.3
-    label_rate: 0.2
+    label_rate: 0.8  # 1 − λy
     negative_weight: 0.1
     regularizer: 0.1
     meta_view: strong
     lookahead: full
-    train_on_all: false
+    train_on_all: true
 data:
   class_path: nlc.CIFAR100
   init_args:

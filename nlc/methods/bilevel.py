@@ -19,13 +19,11 @@ class BiLevel(WarmedUp):
     Args:
         lookahead: What takes the virtual step: the "head" alone, or the "full" network as in the papers, at
             three times the cost.
-        meta_lr: Adam's rate for the corrector. By default 3e-4 for MLC, 1e-3 for MSLC and 0.01 for MLCGR, whose
-            corrector of features has 1e-5.
+        meta_lr: Adam's rate for the corrector. By default 3e-4 for MLC, 1e-3 for MSLC, and for MLCGR 2 over the number
+            of its steps, or 1e-5 for its corrector of features.
     """
 
     corrector: nn.Module
-    default_meta_lr = 1e-3
-    meta_decay = 0.0
     centred = False  # whether the meta-gradient loses its mean over the batch, which only shifts the classes' sizes
     set_aside = ("corrector",)
 
@@ -33,12 +31,15 @@ class BiLevel(WarmedUp):
         super().__init__(**kwargs)
         require_one_of(meta.Lookahead, lookahead=lookahead)
         self.require_positive(meta_lr=meta_lr)
-        self.lookahead, self.meta_lr = lookahead, meta_lr or self.default_meta_lr
+        self.lookahead = lookahead
         self._meta_optimizer: torch.optim.Optimizer | None = None
         self._meta_state: dict[str, Any] | None = None  # of a checkpoint
 
     @abstractmethod
     def make_corrector(self, width: int, classes: int) -> nn.Module: ...
+
+    def default_meta_lr(self) -> float:
+        return 1e-3
 
     def meta_step(
         self,
@@ -83,9 +84,8 @@ class BiLevel(WarmedUp):
         """Made on first use, when the corrector is on its device."""
         if self._meta_optimizer is None:
             # The meta-gradient scales with the network's rate, and can be far below Adam's usual epsilon.
-            self._meta_optimizer = torch.optim.AdamW(
-                self.corrector.parameters(), self.meta_lr, eps=1e-12, weight_decay=self.meta_decay, fused=True
-            )
+            rate = self.hparams["meta_lr"] or self.default_meta_lr()
+            self._meta_optimizer = torch.optim.Adam(self.corrector.parameters(), rate, eps=1e-12, fused=True)
             if self._meta_state:
                 self._meta_optimizer.load_state_dict(self._meta_state)
         return self._meta_optimizer

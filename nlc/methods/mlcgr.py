@@ -1,5 +1,6 @@
 """Meta Label Correction with Generalization Regularizer (Tong et al. 2025)."""
 
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -10,7 +11,8 @@ from nlc.errors import require, require_one_of
 from nlc.filters import CLEAN, COMPLEX, FILTERS, NOISY, Filter, GradientScore, split_by_score
 from nlc.losses import generalization_loss, log_columns, negative_loss
 from nlc.methods.bilevel import BiLevel
-from nlc.noise.estimate import confident_confusion
+from nlc.noise.estimate import confident_confusion, floor
+from nlc.noise.matrices import confusion
 from nlc.protocol import Batch, Draw, View
 from nlc.training import meta, ranks
 from nlc.training.checkpoints import OWN
@@ -18,6 +20,8 @@ from nlc.training.stages import Stage
 
 HIDDEN = 200
 GOOD_FEATURES_TEMPERATURE = 0.4
+META_REACH = 2.0  # how far the logarithms of `Weighing` can move in a fit of any length
+META_SHARE = 0.125  # the least of a batch that the clean set and the noisy set each fill, and the weight of their loss
 AFTER_WARM_UP = ("negative_weight", "regularizer", "meta_view", "train_on_all", "lookahead", "meta_lr")
 
 
@@ -52,11 +56,12 @@ class MLCGR(BiLevel):
         filter: gradient_score (the paper's), gradient_norm, gmm, bmm, or a `Filter`. Null switches it off.
         share: T, the share of each given class in the clean set, and in the noisy set.
         cosine_weight: λs of gradient_score.
-        label_rate: λy, how far a stored label moves towards the corrector's at each update.
+        label_rate: 1 − λy, how far a stored label moves towards the corrector's at each update.
         negative_weight: λny, of negative learning on the noisy set.
         regularizer: γ, of the generalisation regulariser. 0 switches it off.
         meta_view: The augmentation of the clean and noisy sets.
-        train_on_all: Train the network on the clean and noisy sets too. The paper trains on the complex set.
+        train_on_all: Train on the corrected labels of all three sets. False takes only the complex set, in which the
+            surest samples of a class have only wrong labels left.
         use_given: Let the corrector weigh the given label, by a counted transition matrix.
         temperature: By default the corrector has "learned" how sharp its labels are. With a number it learns a change
             of the logits from the features instead, and they are divided by a number that falls from 1 to this by the
@@ -65,18 +70,17 @@ class MLCGR(BiLevel):
     """
 
     warmup_share = 0.2
-    default_meta_lr = 1e-5
 
     def __init__(
         self,
         filter: str | Filter | None = "gradient_score",
         share: float = 0.1,
         cosine_weight: float = 0.3,
-        label_rate: float = 0.2,
+        label_rate: float = 0.8,
         negative_weight: float = 0.1,
         regularizer: float = 0.1,
         meta_view: View = "strong",
-        train_on_all: bool = False,
+        train_on_all: bool = True,
         use_given: bool = True,
         temperature: float | Literal["learned"] | None = "learned",
         filter_every: int = 1,
@@ -97,42 +101,54 @@ class MLCGR(BiLevel):
         self.share, self.label_rate, self.negative_weight = share, label_rate, negative_weight
         self.regularizer, self.meta_view, self.train_on_all = regularizer, meta_view, train_on_all
         self.use_given, self.temperature, self.filter_every = use_given, fixed, filter_every
-        if self.weighs:  # the decay bounds what a long fit can add up
-            self.meta_lr, self.meta_decay, self.centred = self.hparams["meta_lr"] or 0.01, 0.02, True
+        self.centred = self.weighs
 
     def make_corrector(self, width: int, classes: int) -> nn.Module:
         return Weighing() if self.weighs else FeatureCorrector(width, classes)
 
+    def default_meta_lr(self) -> float:
+        """Labels that turn sharp early repeat what the network knew then, and it stops learning."""
+        return (
+            META_REACH / (self.fit_state.stages[-1].epochs * self.data.steps(self.batch_size)) if self.weighs else 1e-5
+        )
+
     def corrected_loss(self, batches: tuple[Batch, Batch, Batch]) -> Tensor:
-        _, clean, noisy = batches
-        x, given, ids = map(torch.cat, zip(*(batches if self.train_on_all else batches[:1]), strict=True))
-        step = meta.real_pass(self.network, x)
+        complex_, clean, noisy = batches
+        x, given, ids = map(torch.cat, zip(*batches, strict=True))
+        one_pass, held = self.train_on_all or self.weighs, slice(len(complex_.y), None)
+        whole = meta.real_pass(self.network, x if one_pass else complex_.x)
+        count = len(given if self.train_on_all else complex_.y)
+        step, given, ids = whole.first(count), given[:count], ids[:count]
         stored = self.samples["targets"][ids]
         penalty = self.generalization(step.features, stored.argmax(1))
+        meta_loss, meta_features = partial(self.meta_loss, clean.y, noisy.y), whole.features[held]
 
         def target() -> Tensor:
             return self.moved(stored, self.corrected(step.features, step.logits), given)
 
-        def meta_loss(features: Tensor, logits: Tensor) -> Tensor:
-            count = len(clean.y)
-            weight = self.negative_weight if self.filter else 0
-            negative = weight and weight * negative_loss(logits[count:], noisy.y)
-            return F.cross_entropy(logits[:count], clean.y) + negative + self.generalization(features[:count], clean.y)
-
-        both = slice(-len(clean.y) - len(noisy.y), None)
-        meta_x = x[both] if self.train_on_all else torch.cat([clean.x, noisy.x])
-        seen = step.features[both] if self.train_on_all else None
-        self.meta_step(step, target(), meta_x, meta_loss, penalty, seen)
+        # A step on the clean samples themselves would only teach `Weighing` to trust the given label.
+        ahead = len(complex_.y) if self.weighs else count
+        seen = meta_features if one_pass else None
+        self.meta_step(step.first(ahead), target()[:ahead], x[held], meta_loss, penalty, seen)
         with torch.no_grad():
             corrected = target()
+        if self.weighs and meta_features.requires_grad:  # the features are still being learned
+            corrected[held] = stored[held]  # a strong view is poor evidence, so these wait for the epoch's end
+            penalty = penalty + META_SHARE * meta_loss(meta_features, whole.logits[held])
         self.samples.write("targets", ids, corrected)
         return F.cross_entropy(step.logits, corrected) + penalty
+
+    def meta_loss(self, clean: Tensor, noisy: Tensor, features: Tensor, logits: Tensor) -> Tensor:
+        """Of the samples with the labels `clean`, followed by those with the labels `noisy`."""
+        count, weight = len(clean), self.negative_weight if self.filter else 0
+        negative = weight and weight * negative_loss(logits[count:], noisy)
+        return F.cross_entropy(logits[:count], clean) + negative + self.generalization(features[:count], clean)
 
     def corrected(self, features: Tensor, logits: Tensor) -> Tensor:
         return self.corrector(features.detach(), logits.detach())
 
     def moved(self, stored: Tensor, logits: Tensor, given: Tensor) -> Tensor:
-        """`ŷ = (1 − λy) ŷ + λy q`."""
+        """`ŷ = λy ŷ + (1 − λy) q`."""
         evidence = log_columns(self.samples["matrix"], given) if self.use_given else 0
         if isinstance(self.corrector, Weighing):
             evidence = evidence * self.corrector.log_weights[1].exp()
@@ -189,7 +205,10 @@ class MLCGR(BiLevel):
         ids = self.data.train_ids.to(self.device)
         given, classes = self.data.given.to(self.device)[ids], len(self.matrix)
         logits, corrected, features = self.scan(self._outputs, ids).tensor_split([classes, 2 * classes], dim=1)
-        self.samples["matrix"] = confident_confusion(logits.softmax(1), given)
+        if self.weighs:  # among the surer predictions are the labels that the network has learned by heart
+            self.samples["matrix"] = confusion(logits.argmax(1), given, classes, floor(classes))
+        else:
+            self.samples["matrix"] = confident_confusion(logits.softmax(1), given)
         if self.filter:
             self.samples["subset"] = torch.full_like(self.data.given, -1, device=self.device)
             self.samples["subset"][ids] = split_by_score(self.filter(logits, given, features), given, self.share)
@@ -204,7 +223,8 @@ class MLCGR(BiLevel):
     def draws(self) -> tuple[Draw, ...]:
         if self.warming_up:
             return super().draws()
-        rest, each = (1 - 2 * self.share, self.share) if self.train_on_all else (1, 0.5)
+        each = max(self.share, META_SHARE) if self.weighs else self.share if self.train_on_all else 0.5
+        rest = 1 - 2 * each if self.train_on_all else 1
         meta_draws = (Draw(self._members(subset), self.meta_view, each) for subset in (CLEAN, NOISY))
         return Draw(self._members(COMPLEX), share=rest), *meta_draws
 
