@@ -1,4 +1,5 @@
 title: MLCGR's ablation, small enough for a CPU
+seeds: 5
 data:
   Pair 45%: {data: FashionMNIST03, data.noise_rate: 0.45}
   Symmetric 60%: {data: FashionMNIST06}
@@ -8,7 +9,7 @@ options:
   trainer.precision: 32-true
 methods:
   MLCGR: {}
-  Without the regulariser: {model: MLCGR, model.regularizer: 0}
+  Tuned: {config: ../mlcgr/tuned.yaml}
   Without the filter: {model: MLCGR, model.filter: null}
   Without the meta step: {model: MLCGR, model.meta_lr: 1.0e-12}
-  Tuned: {config: ../mlcgr/tuned.yaml}
+  Without the regulariser: {model: MLCGR, model.regularizer: 0}
