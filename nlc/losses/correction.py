@@ -57,8 +57,8 @@ def negative_loss(logits: Tensor, given: Tensor) -> Tensor:
 
 def balance_loss(logits: Tensor, over_ranks: OverRanks = _alone) -> Tensor:
     """`KL(uniform ‖ mean p)`, which keeps the predictions from collapsing onto few classes."""
-    total = over_ranks(logits.softmax(1).sum(0))
-    return -(total / total.mean()).clamp_min(1e-12).log().mean()
+    total = over_ranks(logits.softmax(-1).sum(-2))
+    return -(total / total.mean(-1, keepdim=True)).clamp_min(1e-12).log().mean()
 
 
 def generalization_loss(features: Tensor, labels: Tensor, classes: int, over_ranks: OverRanks = _alone) -> Tensor:

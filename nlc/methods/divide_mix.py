@@ -1,9 +1,11 @@
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from nlc.backbones import Network
 from nlc.errors import require
 from nlc.filters import GaussianMixture
 from nlc.losses import balance_loss, mixup
@@ -69,28 +71,38 @@ class DivideMix(Paired):
         return tuple(Draw(part if len(part) else None, ("weak", "weak"), share=0.5) for part in parts)
 
     def corrected_loss(self, batches: tuple[Batch, ...]) -> Tensor:
-        return self.mix_match(0, *batches[:2]) + self.mix_match(1, *batches[2:])
-
-    def mix_match(self, number: int, labelled: Batch, unlabelled: Batch) -> Tensor:
-        network, other = (self.network, self.peer)[number], (self.peer, self.network)[number]
-        size, x = len(labelled.y), torch.cat([labelled.x, unlabelled.x])
-        with self.evaluating():
-            own = network(x).softmax(1).view(2, 2, size, -1).mean(1)
-            second_opinion = other(unlabelled.x).softmax(1).view(2, size, -1).mean(0)
-        refined = own[0].lerp(self.one_hot(labelled.y), self.samples["clean"][labelled.ids, number, None])
-        guessed = (own[1] + second_opinion) / 2
-        targets = (torch.stack([refined, refined, guessed, guessed], dim=1).log() / self.temperature).softmax(2)
-        x, rest = network.mixable(x)
-        # Each sample's views now follow one another, and a row's partner is any of the next sample's four.
-        x = x.unflatten(0, (4, size)).transpose(0, 1).flatten(0, 1)
-        pairing = 4 + (labelled.ids[:, None].expand(-1, 4).flatten() + int(self.shared_random.integers(4))) % 4
-        share = self.shared_random.beta(self.mixup, self.mixup)
-        x, targets = mixup(min(share, 1 - share), x, targets.flatten(0, 1), pairing=pairing)
-        logits = rest(x)
-        (known, unknown), (labels, guesses) = (part.view(size, 2, 2, -1).unbind(1) for part in (logits, targets))
+        """MixMatch, summed over the networks."""
+        networks, labelled, unlabelled = (self.network, self.peer), batches[::2], batches[1::2]
+        targets = self.targets(labelled, unlabelled)
+        mixed = map(self.mixed, networks, labelled, unlabelled, targets)
+        logits, targets = (torch.stack(both) for both in zip(*mixed, strict=True))
+        (known, unknown), (labels, guesses) = (part.unflatten(1, (-1, 2, 2)).unbind(2) for part in (logits, targets))
         ramp = min(1, self.stage_point * self.stage.epochs / min(MOST_RAMP_EPOCHS, self.stage.epochs))
-        return (
-            F.cross_entropy(known.flatten(0, 1), labels.flatten(0, 1))
-            + self.unlabelled_weight * ramp * F.mse_loss(unknown.softmax(2), guesses)
+        return 2 * (
+            F.cross_entropy(known.flatten(0, 2), labels.flatten(0, 2))
+            + self.unlabelled_weight * ramp * F.mse_loss(unknown.softmax(-1), guesses)
             + balance_loss(logits, ranks.total)
         )
+
+    def targets(self, labelled: Sequence[Batch], unlabelled: Sequence[Batch]) -> Tensor:
+        """Refined labels, and the guesses of both networks: (network, sample, 4, C), for two views of each kind."""
+        inputs = (torch.cat([labelled[n].x, unlabelled[n].x, unlabelled[1 - n].x]) for n in (0, 1))
+        with self.evaluating():
+            p = torch.stack([network(x) for network, x in zip((self.network, self.peer), inputs, strict=True)]).softmax(
+                2
+            )
+        on_labelled, on_own, on_others = p.unflatten(1, (3, 2, -1)).mean(2).unbind(1)
+        given, ids = torch.stack([part.y for part in labelled]), torch.stack([part.ids for part in labelled])
+        refined = on_labelled.lerp(self.one_hot(given), self.samples["clean"].T.gather(1, ids)[..., None])
+        guessed = on_own.lerp(on_others.flip(0), 0.5)
+        return (torch.stack([refined, refined, guessed, guessed], dim=2).log() / self.temperature).softmax(3)
+
+    def mixed(self, network: Network, labelled: Batch, unlabelled: Batch, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits and the targets after mixup."""
+        x, rest = network.mixable(torch.cat([labelled.x, unlabelled.x]))
+        # Each sample's views now follow one another, and a row's partner is any of the next sample's four.
+        x = x.unflatten(0, (4, -1)).transpose(0, 1).flatten(0, 1)
+        pairing = 4 + (labelled.ids[:, None].expand(-1, 4) + int(self.shared_random.integers(4))).flatten() % 4
+        share = self.shared_random.beta(self.mixup, self.mixup)
+        x, targets = mixup(min(share, 1 - share), x, targets.flatten(0, 1), pairing=pairing)
+        return rest(x), targets

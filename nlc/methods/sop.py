@@ -46,13 +46,15 @@ class SOP(Method):
         return (Draw(view=("weak", "strong")),) if self.plus else super().draws()
 
     def loss(self, batch: Batch) -> Tensor:
-        weak, *strong = self(batch.x).split(len(batch.y))
+        """One backward pass gives the gradients of `u`, `v` and the logits. The network's starts from the last."""
+        logits = self(batch.x)
+        weak, *strong = (leaf := logits.detach().requires_grad_()).split(len(batch.y))
         terms = {name: self.samples[name][batch.ids].requires_grad_() for name in self.rates}
         loss, log_noisy = sparse_noise_loss(weak, batch.y, **terms)
         if self.plus:
             loss = loss + self.balance * balance_loss(log_noisy, ranks.total)
             loss = loss + self.consistency * divergences(weak.detach().log_softmax(1), strong[0]).mean()
-        gradients = torch.autograd.grad(loss, list(terms.values()), retain_graph=True)
+        of_logits, *gradients = torch.autograd.grad(loss, [leaf, *terms.values()])
         for (name, term), gradient in zip(terms.items(), gradients, strict=True):
-            self.samples.write(name, batch.ids, term - self.rates[name] / self.trainer.world_size * gradient)
-        return loss
+            self.samples.write(name, batch.ids, term.sub(gradient, alpha=self.rates[name] / self.trainer.world_size))
+        return loss.detach() + ((logits - leaf.detach()) * of_logits).sum()
