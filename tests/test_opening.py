@@ -39,6 +39,11 @@ def test_a_dataframe_or_a_list_names_image_files():
     assert open_data(["a fine day", "a foul day"], ["good", "bad"]).source.train.x.codes[0]["kind"] == "text"
 
 
+def test_the_index_of_a_filtered_frame_is_no_candidate_for_the_labels():
+    frame = pd.DataFrame({"file": list(files(".", [f"{n}.png" for n in range(14)])), "kind": [*"ab"] * 7})
+    assert open_data(frame[2:]).given.tolist() == [0, 1] * 6
+
+
 def test_what_is_not_read_is_told_the_way():
     files("set/train", ["a.png"])
     Path("set/train/metadata.csv").write_text("file_name,label\na.png,cat\n")

@@ -12,6 +12,7 @@ from nlc.data.listing import Body, Entry, Listing, image_names, is_image
 from nlc.errors import InputError, require
 
 PROBES = 200  # rows by which a column, or the place of the files, is judged
+FEWEST_ROWS = 10  # among more, some share a class
 BESIDE_IMAGES = ("meta", "metadata", "info", "annotations", "labels", "lists", "splits")  # folders of tables
 CLASS_AND_KEY = "classnamekey"  # heads the paths of Food-101N, whose other column says if a label was verified
 FILE_HEADS = ("path", "filepath", "file", "filename", "image", "img")
@@ -125,6 +126,8 @@ def _cells(
             cut_off = n > found.get("label", n) and not any(header[n:])
             require(not cut_off, "a row has more cells than the header: put quotes around a label that holds a comma")
             del others[n]  # such as the index that pandas writes
+    if len(body) > FEWEST_ROWS:  # then a column that never repeats a value, such as an index, holds no labels
+        others = {n: values for n, values in others.items() if len(set(values)) < len(values)} or others
     notes, holders = [], []
     if "label" in cells:
         holders = [found["label"]]
