@@ -109,4 +109,5 @@ def from_folders(root: Path) -> Listing:
 
 def _without_classes(root: Path) -> str:
     table = next((root / name for name in file_names(root) if name.lower().endswith((".csv", ".jsonl"))), None)
-    return "its images are in no class folders: name a table of their labels" + f", such as {table}" * bool(table)
+    advice = "put the images into class folders, or name a table of their labels" + f", such as {table}" * bool(table)
+    return f"it has no labelled training samples: {advice}"
