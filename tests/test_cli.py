@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 from pathlib import Path
@@ -183,10 +184,16 @@ def test_help_does_not_import_torch():
     assert python(code).endswith("False\n")
 
 
-def test_the_demo_runs_without_wandb_and_jsonargparse():
-    shown = python("import sys; sys.modules.update(wandb=None, jsonargparse=None); import nlc.demo; nlc.demo.main()")
-    baseline, *corrected = (float(line.split()[-2].rstrip("%")) for line in shown.splitlines()[-3:])
-    assert min(corrected) > baseline + 5
+def test_configs_and_redirected_output_are_utf_8_where_the_system_prefers_cp1252(monkeypatch):
+    def as_on_windows(file, mode="r", *args, usual=open, **options):
+        return usual(file, mode, *args, **({} if "b" in mode or args else {"encoding": "cp1252"}) | options)
+
+    Path("c.yaml").write_text("data: {class_path: Arrays, init_args: {classes: [chat é, 猫]}}", encoding="utf-8")
+    with monkeypatch.context() as windows, pytest.raises(SystemExit, match="0"):
+        windows.setattr("builtins.open", as_on_windows)
+        windows.setattr(sys, "stdout", output := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+        cli("fit", "-c", "c.yaml", "--print_config")
+    assert yaml.safe_load(output.buffer.getvalue())["data"]["init_args"]["classes"] == ["chat é", "猫"]
 
 
 @pytest.mark.parametrize("config", sorted((REPOSITORY / "configs/t-revision").glob("*.yaml")), ids=lambda p: p.stem)

@@ -52,5 +52,5 @@ def test_what_is_imported_is_declared():
 
 
 def test_what_users_install_is_imported_and_has_a_lowest_version():
-    assert names(FOR_USERS) - {"jsonargparse"} <= set().union(*imported("nlc").values())  # LightningCLI needs it
+    assert names(FOR_USERS) <= set().union(*imported("nlc").values())
     assert all(">=" in requirement for requirement in FOR_USERS)

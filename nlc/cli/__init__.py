@@ -1,6 +1,7 @@
 """The `nlc` command. This file imports nothing heavy, so that help and typing mistakes answer at once."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -34,6 +35,8 @@ EXAMPLES = """examples:
 
 def main(args: Sequence[str] | None = None) -> None:
     args = list(sys.argv[1:] if args is None else args)
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():  # Windows would write a file in cp1252
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     parser = argparse.ArgumentParser(
         prog="nlc",
         description="Train classifiers when some labels are wrong, and list the wrong labels.",

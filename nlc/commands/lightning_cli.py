@@ -4,12 +4,14 @@ import hashlib
 import os
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
+import jsonargparse
 import yaml
 from lightning import Callback, LightningDataModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
@@ -87,6 +89,18 @@ def _answer_help(args: list[str]) -> None:
                     sys.exit(0)
 
 
+@contextmanager
+def _configs_in_utf8() -> Iterator[None]:
+    """jsonargparse has no option for it, and reads them in the system's encoding, which on Windows is another."""
+    paths: Any = jsonargparse.Path
+    usual = paths.read_text
+    paths.read_text = lambda path: file.read_text("utf-8") if (file := Path(path.absolute)).is_file() else usual(path)
+    try:
+        yield
+    finally:
+        paths.read_text = usual
+
+
 class Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if not self.exit_on_error:  # jsonargparse is only trying one reading of a value
@@ -135,7 +149,8 @@ class Cli(LightningCLI):
         )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        super().parse_arguments(parser, args)
+        with _configs_in_utf8():
+            super().parse_arguments(parser, args)
         require(0 <= self.options.seed_everything < 2**32, "seed_everything goes from 0 to 2³² − 1")
         # Hidden for a moment, or Lightning would send the checkpoint's options through the parser. See `recall`.
         self.ckpt_path, self.options.ckpt_path = self.options.ckpt_path, None
@@ -278,7 +293,8 @@ class _Parsed(Exception):
 
 class _OnlyParsing(Cli):
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        super().parse_arguments(parser, args)
+        with _configs_in_utf8():
+            super().parse_arguments(parser, args)
         raise _Parsed
 
 

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import math
+from functools import cache
 from importlib import resources
 from typing import Any
 
@@ -53,12 +54,8 @@ def render(run: Run, lists: Lists, title: str, content: dict[str, Any]) -> str:
         for file in sorted(folder.iterdir(), key=lambda file: file.name)
         if file.name.endswith(".js")
     }
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(str(__package__), "page"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    templates.filters["count"] = "{:,}".format
     data = json.dumps(content, separators=(",", ":")).replace("<", "\\u003c")  # so that no name can end its element
-    page = templates.get_template("page.html").render(
+    page = _template().render(
         title=title,
         method=run.summary.get("method"),
         skipped=len(run.table("skipped")),
@@ -72,6 +69,15 @@ def render(run: Run, lists: Lists, title: str, content: dict[str, Any]) -> str:
         nonce=hashlib.sha256(data.encode()).hexdigest(),  # which no name in the data can hold
     )
     return page.encode(errors="backslashreplace").decode()
+
+
+@cache
+def _template() -> jinja2.Template:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(str(__package__), "page"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    templates.filters["count"] = "{:,}".format
+    return templates.get_template("page.html")
 
 
 def _epoch(row: dict[str, str]) -> dict[str, object]:

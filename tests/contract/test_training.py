@@ -195,17 +195,17 @@ def test_a_step_has_no_graph_break(cls):
 
 
 @each_device
-@pytest.mark.parametrize("cls", [nlc.Relabel, nlc.MLCGR, nlc.DivideMix])
-def test_a_compiled_network_is_one_graph_and_changes_no_result(cls, accelerator, monkeypatch):
+@pytest.mark.parametrize(("cls", "parts"), [(nlc.Relabel, 1), (nlc.MLCGR, 1), (nlc.DivideMix, 1), (nlc.Baseline, 2)])
+def test_a_compiled_network_is_one_graph_and_changes_no_result(cls, parts, accelerator, monkeypatch):
     """On a CPU the graphs are traced and not built, which would need a C++ compiler and minutes."""
     graphs = []
     if accelerator == "cpu":
         traced = {"fullgraph": True, "backend": lambda graph, _: graphs.append(graph) or graph.forward}
         monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, **traced))
     torch.compiler.reset()
+    options = {"accelerator": accelerator, "accumulate_grad_batches": parts}
     plain, compiled = (
-        fit(cls(backbone=small_mlp(), epochs=4, compile=option), vectors(), accelerator=accelerator)
-        for option in (False, True)
+        fit(cls(backbone=small_mlp(), epochs=4, compile=option), vectors(), **options) for option in (False, True)
     )
     assert compiled.summary["test/loss"] == pytest.approx(plain.summary["test/loss"], rel=1e-3)
     assert accelerator == "cuda" or 1 <= len(graphs) <= 2
