@@ -35,7 +35,8 @@ class IntegerLinear(nn.Module):
         shifted = (x * scales.reciprocal()).add_(ZERO + 0.5)
         if has_fast_int8(x.device) and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
             options = None, 1.0, 0, torch.float32, "none", [], ""  # no bias, floats out, and no activation
-            products = torch.ops.onednn.qlinear_pointwise(shifted.byte(), 1.0, ZERO, *self._packed, *options)
+            unsigned = shifted.int().byte()  # quicker than in one step
+            products = torch.ops.onednn.qlinear_pointwise(unsigned, 1.0, ZERO, *self._packed, *options)
         else:
             products = (shifted.floor() - ZERO) @ self.whole.T * self.scales
         return products.mul_(scales) if self.bias is None else products.mul_(scales).add_(self.bias)

@@ -21,8 +21,8 @@ from nlc.errors import require
 from nlc.protocol import Arithmetic
 from nlc.training.hardware import has_fast_bf16
 
-# The images of a lot, which is one rank's work at a time, and the most in a batch. More are no quicker.
-ON_CPU, ON_DEVICE = (64, 8), (2048, 256)
+LOT, DEVICE_LOT = 64, 2048  # images that are one rank's work at a time, and go into the cache together
+THREAD_BATCH, DEVICE_BATCH = 4, 256  # more images are no quicker, and on a CPU they leave its caches
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Encoder:
         device, rank, ranks = self.place()
         stem = f"{self.name.removeprefix('timm/')}-{self.size}{'-whole' * images.stretched}{'-views' * self.views}"
         cache = Cache(*(self.cache / f"{stem}-{kind}" for kind in (self._arithmetic_on(device), self.arithmetic)))
-        lots = torch.arange(len(images)).split((ON_CPU if device.type == "cpu" else ON_DEVICE)[0])
+        lots = torch.arange(len(images)).split(LOT if device.type == "cpu" else DEVICE_LOT)
         own, others = shares(len(lots), rank, ranks)
         with tqdm(desc="embedding", total=len(images), delay=1, disable=rank > 0 or not sys.stderr.isatty()) as bar:
             for number in own if own_only else (*own, *others):
@@ -90,9 +90,9 @@ class Encoder:
     @cached_property
     def _batch_size(self) -> int:
         if (device := self.place().device).type == "cpu":
-            return ON_CPU[1]
+            return THREAD_BATCH * torch.get_num_threads()
         example = torch.zeros(2, 3, self.size, self.size, device=device)
-        return min(ON_DEVICE[1], batch_size(self.network.features, example, device))
+        return min(DEVICE_BATCH, batch_size(self.network.features, example, device))
 
     @torch.no_grad()
     def _features(self, stored: Tensor) -> np.ndarray:
