@@ -119,7 +119,10 @@ class NoisyData(LightningDataModule, ABC):
         require(encoder_size is None or encoder_size > 0, f"encoder_size must be positive, not {encoder_size}")
         require(not encoder or timm_name(encoder), f"the encoder {encoder!r} is not resnet50 or timm/NAME")
         require_one_of(Arithmetic, encoder_arithmetic=encoder_arithmetic or "fp32")
-        require(encoder_arithmetic != "int8" or timm_name(encoder) in QUICK_SIDES, f"int8 is not for {encoder}")
+        require(
+            encoder_arithmetic != "int8" or timm_name(encoder) in QUICK_SIDES,
+            f"{encoder} cannot compute in int8: choose fp32",
+        )
         self.form = Presentation(self.cache, self._place, self.whole, encoder, encoder_size, encoder_arithmetic)
         chosen = self.default_classes if classes is None else classes
         options = chosen, train_size, review, split_seed, self.tests_all

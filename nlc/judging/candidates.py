@@ -94,7 +94,8 @@ class Candidates:
             lots = ((vectors @ taken(features, part).T).gather(0, _at(self.classes, part)) for part in pieces)
         else:
             width = features.shape[1] * len(self.classes)
-            lots = ((vectors[self.classes[:, part]] * taken(features, part)).sum(2) for part in parts(rows, width))
+            pairs = ((taken(vectors, _at(self.classes, part).T), taken(features, part)) for part in parts(rows, width))
+            lots = (own.mul_(points[:, None]).sum(2).T for own, points in pairs)
         return torch.cat(list(lots), dim=1)
 
     def dense(self, table: Tensor, rows: Tensor) -> Tensor:

@@ -21,6 +21,9 @@ from torch.utils.data import DataLoader, TensorDataset
 import nlc
 from nlc.backbones import memory
 from nlc.data import loaders, samples
+from nlc.judging import Labels
+from nlc.judging.candidates import Candidates
+from nlc.judging.perceptrons import Perceptrons
 from tests.contract import spare
 from tests.contract.common import command, images, state, vectors
 from tests.contract.spare import card
@@ -146,6 +149,16 @@ def test_an_audit_of_files():
     assert card.operations["convolution"] and len(rows("run/labels.csv")) == 60
     cli("predict", "--ckpt_path=run/checkpoints/best.ckpt", "--out=new")
     assert all(row["id"].startswith(row["predicted"]) for row in rows("new/predictions.csv"))
+
+
+@on_spare
+def test_the_perceptrons_judge_on_the_device_as_on_the_cpu():
+    arrays = blobs(150, spread=0.5)
+    x, labels = torch.from_numpy(arrays["x_train"]).float(), Labels.of(torch.from_numpy(arrays["y_train"]).long(), 3)
+    candidates = Candidates.best([], labels.given, labels.given, 3)
+    targets = (candidates.classes == labels.given).float()
+    here, there = (Perceptrons(x.to(device), labels).scores(candidates, targets) for device in ("cpu", spare.NAME))
+    torch.testing.assert_close(there, here, atol=0.02, rtol=0.02)
 
 
 @on_spare
