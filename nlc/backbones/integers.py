@@ -34,7 +34,7 @@ class IntegerLinear(nn.Module):
         scales = _scales(x, MOST_INPUT)
         shifted = (x * scales.reciprocal()).add_(ZERO + 0.5)
         if has_fast_int8(x.device) and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
-            options = None, 1.0, 0, torch.float32, "none", [], ""  # no bias, floats out, and no activation
+            options: tuple = None, 1.0, 0, torch.float32, "none", [], ""  # no bias, floats out, no activation
             unsigned = shifted.int().byte()  # quicker than in one step
             products = torch.ops.onednn.qlinear_pointwise(unsigned, 1.0, ZERO, *self._packed, *options)
         else:

@@ -35,10 +35,10 @@ class Cache:
         wanted, found = defaultdict(list), {}
         for key in keys:
             if place := self._places.get(key[:KEY]):
-                wanted[place[0]].append((key, *ENTRY.unpack_from(self._entries[place[0]], place[1])[1:]))
+                wanted[place[0]].append((key, ENTRY.unpack_from(self._entries[place[0]], place[1])))
         for path, entries in wanted.items():
             with suppress(OSError), path.open("rb") as file:
-                for key, offset, length, checksum in entries:
+                for key, (_, offset, length, checksum) in entries:
                     file.seek(offset)
                     if _checksum(key, value := file.read(length)) == checksum:
                         found[key] = value

@@ -105,7 +105,7 @@ class Thumbnails:
 
     @cached_property
     def _store(self) -> Cache | None:
-        return self.cache and Cache(self.cache / f"thumbnails-{THUMBNAIL}")
+        return Cache(self.cache / f"thumbnails-{THUMBNAIL}") if self.cache else None
 
     def _load(self, names: Sequence[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}

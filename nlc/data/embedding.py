@@ -19,10 +19,10 @@ from nlc.data.loaders import Place
 from nlc.data.samples import Inputs, as_input
 from nlc.errors import require
 from nlc.protocol import Arithmetic
-from nlc.training.hardware import has_fast_bf16
+from nlc.training.hardware import has_fast_bf16, keep_freed_memory
 
 LOT, DEVICE_LOT = 64, 2048  # images that are one rank's work at a time, and go into the cache together
-THREAD_BATCH, DEVICE_BATCH = 4, 256  # more images are no quicker, and on a CPU they leave its caches
+THREAD_BATCH, DEVICE_BATCH = 8, 256  # more images are no quicker
 
 
 @dataclass
@@ -38,6 +38,7 @@ class Encoder:
 
     @cached_property
     def network(self) -> Network:
+        keep_freed_memory()
         with torch.random.fork_rng(devices=[]):  # or a run would depend on what the cache holds
             return encoder_network(self.name, self.size, self.views, self.arithmetic)
 

@@ -74,7 +74,8 @@ class Perceptrons:
             self._step(loss, SETTINGS.perceptron_rate / math.sqrt(width) * min(10 * point, (1 - point) / 0.9))
 
     def _step(self, loss: Tensor, rate: float) -> None:
-        state = self.weights, list(torch.autograd.grad(loss, self.weights)), self.means, self.squares, [], self.steps
+        gradients = list(torch.autograd.grad(loss, self.weights))
+        state: tuple = self.weights, gradients, self.means, self.squares, [], self.steps
         with torch.no_grad():
             adamw(*state, fused=loss.is_cpu or loss.is_cuda, lr=rate, weight_decay=SETTINGS.perceptron_decay, **ADAM)
 

@@ -13,5 +13,13 @@ def has_fast_bf16(accelerator: object) -> bool:
     return on_cpu and torch.cpu._is_avx512_bf16_supported()
 
 
+def keep_freed_memory() -> None:
+    """Once glibc has freed a block of this size, it keeps twice as much for reuse.
+
+    Before that, it gives a network's activations back to the system after each layer, at a third of the layer's time.
+    """
+    torch.empty(2**25 - 2**16, dtype=torch.uint8)
+
+
 def default_precision(accelerator: object) -> Literal["bf16-mixed", "32-true"]:
     return "bf16-mixed" if has_fast_bf16(accelerator) else "32-true"
