@@ -38,7 +38,9 @@ each_variant = pytest.mark.parametrize(
 
 @pytest.fixture
 def job(request, tmp_path_factory):
-    return finished_job(request.param, tmp_path_factory.getbasetemp())
+    codes, *job = finished_job(request.param, tmp_path_factory.getbasetemp())
+    assert not any(codes)
+    return job
 
 
 @functools.cache
@@ -46,8 +48,7 @@ def finished_job(layout, scratch):
     accelerator, devices, nodes, names = LAYOUTS[layout]
     folder = scratch / layout
     started = torchrun(worker.__file__, folder, accelerator, devices, nodes, *names, ranks=devices, nodes=nodes)
-    assert wait(*started, timeout=600) == [0] * nodes
-    return folder, devices * nodes, accelerator
+    return wait(*started, timeout=600), folder, devices * nodes, accelerator
 
 
 @each_variant

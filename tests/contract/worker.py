@@ -56,14 +56,14 @@ class States(Callback):
 
 @dataclass
 class Copy(Callback):
-    """Of a run folder, as a kill at the start of the third epoch would leave it."""
+    """Of a run folder, as a kill would leave it at the start of the third epoch, or of the last if there are fewer."""
 
     source: Path
     target: Path
 
     def on_train_epoch_start(self, trainer, method):
-        if trainer.current_epoch == 2 and trainer.is_global_zero:
-            shutil.copytree(self.source, self.target)
+        if trainer.current_epoch <= 2 and trainer.is_global_zero:
+            shutil.copytree(self.source, self.target, dirs_exist_ok=True)
 
 
 def deterministic(cls, ranks, **options):
