@@ -135,21 +135,19 @@ def test_a_config_of_ones_own_wins_over_the_shipped_one(capsys):
     assert "nlc.SCE" in printed()
 
 
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("1-noise-and-correction", r"F1 (0\.9|1\.0)"),
-        ("2-audit-your-images", r"Afterwards, \d\d? of"),
-        ("3-a-new-method", r"\| Drifting \| 2 \|"),
-    ],
-)
-def test_a_notebook_runs(name, expected):
+def test_the_notebooks_run():
+    """In one kernel, which imports torch once and forgets its names between them."""
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    notebook = nbformat.read(REPOSITORY / "notebooks" / f"{name}.ipynb", as_version=4)
-    nbclient.execute(notebook, timeout=300)
-    outputs = str([cell.get("outputs") for cell in notebook.cells])
-    assert re.search(expected, outputs)
-    assert re.search("image/png|data:image/", outputs)
+    notebooks = [nbformat.read(path, as_version=4) for path in sorted(REPOSITORY.glob("notebooks/*.ipynb"))]
+    joined = nbformat.v4.new_notebook(metadata=notebooks[0].metadata)
+    for notebook in notebooks:
+        joined.cells += [nbformat.v4.new_code_cell("%reset_selective -f ."), *notebook.cells]
+    nbclient.execute(joined, timeout=300)
+    expected = r"F1 (0\.9|1\.0)", r"Afterwards, \d\d? of", r"\| Drifting \| 2 \|"
+    for notebook, result in zip(notebooks, expected, strict=True):
+        outputs = str([cell.get("outputs") for cell in notebook.cells])
+        assert re.search(result, outputs)
+        assert re.search("image/png|data:image/", outputs)
 
 
 def check(*command):
@@ -185,7 +183,8 @@ def test_an_installed_copy_works_outside_the_checkout(source):
     assert check("site/bin/nlc", "--version") == f"nlc {nlc.__version__}\n"
     np.savez("mine.npz", **blobs(60))
     if source == "git":
-        check("site/bin/nlc", "audit", "mine.npz", "--out=run")
+        without = "import sys; sys.modules.update(wandb=None, jsonargparse=None)"  # which only the commands need
+        check(sys.executable, "-c", f"{without}; import nlc; nlc.audit('mine.npz', out='run')")
         assert summary("run")["labels/count"] == 60
     else:  # a study's cell is a fit
         small = "--seeds=0", "--data=Digits", "--data.train_size=100", "--trainer.max_epochs=2"
