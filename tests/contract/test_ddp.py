@@ -79,13 +79,12 @@ def test_each_sample_is_counted_and_written_once(job, name):
 
 @each_variant
 def test_a_resumed_job_equals_an_unbroken_one(job, name):
-    folder, ranks, accelerator = job
+    folder, _, accelerator = job
     whole, resumed = (folder / name / run for run in ("whole", "resumed"))
-    if ranks == 2 and accelerator == "cpu":
+    if accelerator == "cpu":
         assert_same_run(whole, resumed)
-    else:  # DDP sums three gradients in an order that differs in the first step of a process
-        tolerance = 1e-3 if accelerator == "cpu" else 0.05
-        assert summary(resumed)["test/loss"] == pytest.approx(summary(whole)["test/loss"], rel=tolerance)
+    else:
+        assert summary(resumed)["test/loss"] == pytest.approx(summary(whole)["test/loss"], rel=0.05)
 
 
 DDP = ["--trainer.accelerator=cpu", "--trainer.devices=2", "--trainer.strategy=ddp"]

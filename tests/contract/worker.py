@@ -33,8 +33,9 @@ class Averaged(nlc.Forward):
 
 
 # Beside every method with its defaults, the meta steps that average whole gradients over the ranks.
+# Each part of a batch of 48 has to divide among two ranks and among three.
 VARIANTS = {cls.__name__: cls for cls in METHODS} | {
-    "MLCGR-full": functools.partial(nlc.MLCGR, lookahead="full", temperature=1.0, meta_lr=1e-3),
+    "MLCGR-full": functools.partial(nlc.MLCGR, lookahead="full", temperature=1.0, meta_lr=1e-3, share=1 / 8),
     "MLNT-full": functools.partial(nlc.MLNT, lookahead="full", relabellings=2),
     "Averaged": Averaged,
 }
@@ -66,6 +67,18 @@ class Copy(Callback):
             shutil.copytree(self.source, self.target, dirs_exist_ok=True)
 
 
+class SumsInAnyOrder(Callback):
+    """DDP adds three gradients in another order in a process's first step. In 64 bits, that does not show."""
+
+    def on_fit_start(self, trainer, method):
+        def mean(_, bucket):
+            summed = torch.distributed.all_reduce(bucket.buffer().double(), async_op=True).get_future()
+            return summed.then(lambda done: (done.value()[0] / trainer.world_size).float())
+
+        if trainer.world_size > 2:
+            trainer.strategy.model.register_comm_hook(None, mean)
+
+
 def deterministic(cls, ranks, **options):
     """A fit with no dropout, BatchNorm or augmentation, at the same total batch on any number of ranks."""
     torch.manual_seed(0)
@@ -84,7 +97,8 @@ def main(folder, accelerator, devices, nodes, *names):
 
         def staged(run, *callbacks, cls=cls, out=out, ckpt_path=None):
             method = cls(epochs=4, batch_size=8, patience=1, tolerance=0, lr=0.03)
-            return fit(method, images(), callbacks=[nlc.RunFolder(out / run), *callbacks], ckpt_path=ckpt_path, **ddp)
+            callbacks = [nlc.RunFolder(out / run), SumsInAnyOrder(), *callbacks]
+            return fit(method, images(), callbacks=callbacks, ckpt_path=ckpt_path, **ddp)
 
         method = staged("whole", states, Copy(out / "whole", out / "resumed"))
         trainer(callbacks=[nlc.RunFolder(out / "whole")], **ddp).predict(method, images())
