@@ -23,7 +23,7 @@ def read(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if not path.is_dir():
         arrays = np.load(path)
         return arrays["x_train"], arrays["y_train"], arrays["y_train_true"]
-    data = nlc.Images(path / "labels.csv", encoder=BACKBONE)
+    data = nlc.Images(path / "labels.csv", encoder=BACKBONE, encoder_size=224, encoder_arithmetic="fp32")
     with (path / "truth.csv").open(encoding="utf-8") as file:
         truth = {row["id"]: row["true"] for row in csv.DictReader(file)}
     true = np.array([truth[name] for name in data.train.names])
