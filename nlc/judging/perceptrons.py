@@ -75,7 +75,7 @@ class Perceptrons:
 
     def _step(self, loss: Tensor, rate: float) -> None:
         gradients = list(torch.autograd.grad(loss, self.weights))
-        state: tuple = self.weights, gradients, self.means, self.squares, [], self.steps
+        state = self.weights, gradients, self.means, self.squares, list[Tensor](), self.steps
         with torch.no_grad():
             adamw(*state, fused=loss.is_cpu or loss.is_cuda, lr=rate, weight_decay=SETTINGS.perceptron_decay, **ADAM)
 
