@@ -28,7 +28,7 @@ from tests.test_images import class_folders
 PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/**/*.md"))]
 SHRUNKEN = {
     "fit": ["--trainer.max_epochs=3", "--model.backbone=cnn"],
-    "audit": ["--backbone=timm/resnet18.a1_in1k", "--size=32"],
+    "audit": ["--size=28", "--arithmetic=int8"],
     "export": ["--review=review.csv"],  # nobody has decided on the page
     "study": ["--seeds=0", "--trainer.max_epochs=2", "--data.train_size=60"],
 }

@@ -120,7 +120,7 @@ class NoisyData(LightningDataModule, ABC):
         require(not encoder or timm_name(encoder), f"the encoder {encoder!r} is not resnet50 or timm/NAME")
         require_one_of(Arithmetic, encoder_arithmetic=encoder_arithmetic or "fp32")
         require(
-            encoder_arithmetic != "int8" or timm_name(encoder) in QUICK_SIDES,
+            encoder_arithmetic != "int8" or not encoder or timm_name(encoder) in QUICK_SIDES,
             f"{encoder} cannot compute in int8: choose fp32",
         )
         self.form = Presentation(self.cache, self._place, self.whole, encoder, encoder_size, encoder_arithmetic)

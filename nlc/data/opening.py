@@ -20,7 +20,7 @@ from nlc.errors import InputError, require
 from nlc.extras import needed
 from nlc.training.options import parameters
 
-FOR_IMAGES = ("encoder", "encoder_size")
+FOR_IMAGES = ("encoder", "encoder_size", "encoder_arithmetic")
 
 
 def open_data(samples: Any, labels: Any = None, **options: Any) -> NoisyData:
