@@ -30,6 +30,7 @@ def _wandb_stays_in_the_folder(_own_folder_and_environment, tmp_path, monkeypatc
 def records(folder):
     """A .wandb file is a LevelDB log of protocol buffers."""
     wandb.finish()
+    wandb.teardown()  # the file is whole only once the service has ended
     for path in sorted(Path(folder).glob("wandb/offline-run-*/*.wandb")):
         content, position, record = path.read_bytes(), FILE_HEADER, b""
         while position + CHUNK_HEADER <= len(content):
