@@ -95,6 +95,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=lambda text: Path(text).absolute())
     parser.add_argument("--arrays", type=Path, help="a folder with cifar10.npz, cifar10n-worst.npz and so on")
+    parser.add_argument("--methods", nargs="+", choices=ENTRANTS, default=list(ENTRANTS))
     parser.add_argument("--passes", type=float, default=100, help="the long budget; the short one is a tenth")
     parser.add_argument("--size", type=int, help="train on this many images")
     parser.add_argument("--backbone", default="fast_resnet")
@@ -103,7 +104,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, help="runs at a time")
     parser.add_argument("--only-print", action="store_true", help="the table of the runs that have ended")
     args = parser.parse_args()
-    short, pairs = args.passes / 10, list(itertools.product(SETS, ENTRANTS))
+    short, pairs = args.passes / 10, list(itertools.product(SETS, args.methods))
     grids = {pair: [" ".join(each) for each in itertools.product(RATES, ENTRANTS[pair[1]].settings)] for pair in pairs}
     trials = {pair: {setting: cell(args, *pair, setting, short, 0) for setting in grids[pair]} for pair in pairs}
     run((each for tried in trials.values() for each in tried.values()), args)
@@ -111,7 +112,8 @@ def main() -> None:
         pair: max(tried, key=lambda setting: validation_accuracy(tried[setting], args.out))
         for pair, tried in trials.items()
     }
-    rows = [(name, budget) for budget in (short, args.passes) for name in ENTRANTS] + [("Relabel", args.passes / 5)]
+    rows = [(name, budget) for budget in (short, args.passes) for name in args.methods]
+    rows += [("Relabel", args.passes / 5)] * ("Relabel" in args.methods)
     table = {
         (data, name, budget): [cell(args, data, name, best[data, name], budget, seed) for seed in range(args.seeds)]
         for data, (name, budget) in itertools.product(SETS, rows)
