@@ -126,6 +126,13 @@ class Module(LightningModule):
         if trainer is not None and self.command:
             self.attach(trainer)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Lightning names the running hook 40 times in a step, and torch would look for a parameter each time."""
+        if name == "_current_fx_name":
+            vars(self)[name] = value
+        else:
+            super().__setattr__(name, value)
+
     def _call_batch_hook(self, hook_name: str, batch: Any, *args: Any) -> Any:
         """A hook such as `on_after_batch_transfer` gets one `Batch` at a time.
 
