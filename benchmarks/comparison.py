@@ -41,8 +41,8 @@ RATES = ("lr=0.0015", "lr=0.004")
 SETS = {
     "worst": ("CIFAR10 human_labels=worst", "cifar10n-worst", ""),
     "aggre": ("CIFAR10 human_labels=aggre", "cifar10n-aggre", ""),
-    "80% symmetric": ("CIFAR10", "cifar10", "noise=symmetric noise_rate=0.8"),
-    "CIFAR-100, 50%": ("CIFAR100", "cifar100", "noise=symmetric noise_rate=0.5"),
+    "symmetric-80": ("CIFAR10", "cifar10", "noise=symmetric noise_rate=0.8"),
+    "cifar100-50": ("CIFAR100", "cifar100", "noise=symmetric noise_rate=0.5"),
 }
 
 
@@ -95,6 +95,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=lambda text: Path(text).absolute())
     parser.add_argument("--arrays", type=Path, help="a folder with cifar10.npz, cifar10n-worst.npz and so on")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--methods", nargs="+", choices=ENTRANTS, default=list(ENTRANTS))
     parser.add_argument("--passes", type=float, default=100, help="the long budget; the short one is a tenth")
     parser.add_argument("--size", type=int, help="train on this many images")
@@ -104,7 +105,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, help="runs at a time")
     parser.add_argument("--only-print", action="store_true", help="the table of the runs that have ended")
     args = parser.parse_args()
-    short, pairs = args.passes / 10, list(itertools.product(SETS, args.methods))
+    short, pairs = args.passes / 10, list(itertools.product(args.sets, args.methods))
     grids = {pair: [" ".join(each) for each in itertools.product(RATES, ENTRANTS[pair[1]].settings)] for pair in pairs}
     trials = {pair: {setting: cell(args, *pair, setting, short, 0) for setting in grids[pair]} for pair in pairs}
     run((each for tried in trials.values() for each in tried.values()), args)
@@ -116,12 +117,12 @@ def main() -> None:
     rows += [("Relabel", args.passes / 5)] * ("Relabel" in args.methods)
     table = {
         (data, name, budget): [cell(args, data, name, best[data, name], budget, seed) for seed in range(args.seeds)]
-        for data, (name, budget) in itertools.product(SETS, rows)
+        for data, (name, budget) in itertools.product(args.sets, rows)
     }
     run(itertools.chain(*table.values()), args)
-    print("| Method | Passes | Epochs |", " | ".join(SETS), "|\n" + "| --- " * (3 + len(SETS)) + "|")
+    print("| Method | Passes | Epochs |", " | ".join(args.sets), "|\n" + "| --- " * (3 + len(args.sets)) + "|")
     for name, budget in rows:
-        scores = (score(table[data, name, budget], args.out) for data in SETS)
+        scores = (score(table[data, name, budget], args.out) for data in args.sets)
         print(f"| `{name}` | {budget:g} | {epochs_within(name, budget)} |", " | ".join(scores), "|")
     print("\n".join(f"{data}, {name}: {setting}" for (data, name), setting in best.items()))
 
