@@ -77,15 +77,15 @@ def test_fewer_vectors_than_dimensions(rate):
 
 
 def test_the_weak_view_teaches_the_harsh_one():
-    """With equal logits on the harsh view and labels that say nothing, the target moves to the weak view's class."""
+    """The harsh view knows nothing and the label is wrong, so only the weak view can bring the true class up."""
     arrays = blobs(300, shape=(8, 8, 3), spread=0.3)
-    method = fit(nlc.Relabel(epochs=12, batch_size=32, harsh_share=1.0, trust=1.0), nlc.Arrays(arrays=arrays))
-    method.matrix.fill_(1 / 3)
+    method = fit(nlc.Relabel(epochs=13, batch_size=32, harsh_share=1.0, trust=1.0), nlc.Arrays(arrays=arrays))
+    method.matrix.fill_(0.2).fill_diagonal_(0.6)
     x, y, ids = next(iter(method.data.scan()))
     targets = method.targets(Batch(torch.cat([x, 0 * x]), (y + 1) % 3, ids), torch.zeros(len(y), 3))
     assert method.summary["relabel/consistency"] == 1
-    assert targets.argmax(1).equal(y)
-    assert float(targets.sum(1).median()) == pytest.approx(2, abs=0.01)
+    medians = [float(targets.gather(1, (y[:, None] + step) % 3).median()) for step in range(3)]
+    assert medians == pytest.approx([0.2 + 0.4, 0.6, 0.2], abs=0.02)
 
 
 @pytest.mark.parametrize("options", [{"harsh_share": 0.2}, {"harsh_share": 1.0, "consistency": 0.0}])

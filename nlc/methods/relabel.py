@@ -51,7 +51,6 @@ class Relabel(Method):
         tolerance: The latest epoch is kept whose validation loss is this close to the lowest.
         consistency: The weight of a second target, the posterior under a weakly augmented view. By default 1 for
             images from scratch of which half or more are augmented harshly, and else 0, which saves that pass.
-        sharpening: The factor that the weak view's logits come to get.
     """
 
     vector_backbone = "shallow"
@@ -68,11 +67,10 @@ class Relabel(Method):
         batch_size: int | None = None,
         tolerance: float = 0.1,
         consistency: float | None = None,
-        sharpening: float = 1.3,
         **kwargs: Any,
     ) -> None:
         super().__init__(tolerance=tolerance, **kwargs)
-        self.require_positive(epochs=epochs, batch_size=batch_size, sharpening=sharpening)
+        self.require_positive(epochs=epochs, batch_size=batch_size)
         require((consistency or 0) >= 0, f"consistency cannot be negative, but is {consistency}")
         require(trust is None or 0 < trust <= 1, f"trust is above 0 and at most 1, not {trust}")
         require(0 <= (harsh_share or 0) <= 1, f"harsh_share is a share from 0 to 1, not {harsh_share}")

@@ -60,6 +60,10 @@ class Predicted:
     def __init__(self, method: "Relabel", labels: Labels, repeats: Tensor) -> None:
         self.method, self.labels, self.seen = method, labels, list[tuple[Tensor, Tensor]]()
         self.unquestioned = (method.data.reviewed | labels.too_small[labels.current]).to(method.device)
+        epochs, samples = SETTINGS.youth
+        self.young = (
+            method.from_scratch * min(epochs, samples / len(repeats)) / method.stage.epochs
+        )  # a part of the fit
         drawn = method.data.given[method.data.train_ids].bincount(repeats.float(), labels.classes)
         method.samples.setdefault("log drawn", log_shares(drawn).to(method.device))
 
@@ -73,12 +77,19 @@ class Predicted:
         trust = 1 + (method.trust - 1) * ramp(point, *SETTINGS.tempering)
         # Only the label is tempered. Were the sizes too, a common class would lose a little at every step.
         targets = (logits + said.lerp(method.samples["log drawn"], 1 - trust)).softmax(1) / trust
-        if weight := method.consistency * ramp(point, 0, SETTINGS.tempering[0]):
-            sharpening = 1 + (method.hparams["sharpening"] - 1) * ramp(point, *SETTINGS.sharpened)
+        weight: Tensor | float = 0
+        if method.consistency:
             with torch.no_grad():
                 weak = method.network(batch.x[: len(batch.y)])
-            targets = targets.add(said.add(weak, alpha=sharpening).softmax(1), alpha=weight)
+            # As far as the labels tell the classes apart. Where they say little, agreeing with itself would drown them.
+            signal = (method.matrix.trace() - 1) / (len(method.matrix) - 1)
+            weight = method.consistency * ramp(point, 0, SETTINGS.tempering[0]) * signal
+            targets = targets + weight * (weak + said).softmax(1)
         targets = targets * method.samples["belongs"][batch.ids, None]
+        if (
+            point < self.young
+        ):  # a weak network takes its own mistakes for noise, and then learns little from the labels
+            targets = labels.lerp(targets, point / self.young)
         return (labels * (1 / trust + weight)).where(self.unquestioned[batch.ids, None], targets)
 
     def end_epoch(self) -> None:
