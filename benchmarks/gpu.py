@@ -30,8 +30,8 @@ CONFIGS = Path(__file__).parents[1] / "configs" / "relabel"
 def loops(scratch: Path, args: argparse.Namespace) -> None:
     """Thousands of 32×32 images a second under `Baseline`, validation included."""
     runs: dict[str, tuple] = {"Stock Lightning": (stock.epoch_seconds, 8), "Bare loop": (bare.epoch_seconds,)}
-    runs |= {"Without graphs": (speed.through_python, False), "Python": (speed.through_python,)}
-    runs |= {"`nlc fit`": (speed.through_cli,)}
+    runs |= {"`nlc fit`": (speed.through_cli,), "Python": (speed.through_python,)}
+    runs |= {"With graphs": (speed.through_python, "graphs")}
     header("Backbone", "Batch", *runs)
     for backbone, batch in (("cnn", 128), ("resnet32", 128), ("preact_resnet18", 128), ("fast_resnet", 512)):
         work = Work(50 * batch, batch, 3, backbone, CIFAR)
@@ -39,8 +39,8 @@ def loops(scratch: Path, args: argparse.Namespace) -> None:
         row(f"`{backbone}`", batch, *(f"{work.size / statistics.median(each[1:]) / 1000:.1f}" for each in times))
 
 
-class Launches(L.pytorch.callbacks.ModelSummary):
-    """Counts the kernels, copies and graphs of the last epoch. A callback of another class would turn graphs off."""
+class Launches(L.Callback):
+    """Counts the kernels, copies and graphs of the last epoch."""
 
     def on_train_epoch_start(self, trainer: L.Trainer, method: Any) -> None:
         if trainer.current_epoch == trainer.max_epochs - 1:
@@ -57,12 +57,13 @@ class Launches(L.pytorch.callbacks.ModelSummary):
 
 def launches(scratch: Path, args: argparse.Namespace) -> None:
     """Launches in a step with `cnn`, the loader's included."""
-    header("Method", "Launches")
-    data, options = Work(6400, 128, 4, shape=CIFAR).data(), {"epochs": 4}
-    methods = nlc.Baseline(**options), nlc.Relabel(**options), nlc.DivideMix(**options), nlc.SOP(plus=True, **options)
-    for method in methods:
-        speed.fitted(method, data, scratch, callbacks=[count := Launches(max_depth=0)], enable_checkpointing=False)
-        row(f"`{type(method).__name__}`", f"{count.each_step:.0f}")
+    header("Method", "Launches", "With graphs")
+    data = Work(6400, 128, 4, shape=CIFAR).data()
+    for cls, options in ((nlc.Baseline, {}), (nlc.Relabel, {}), (nlc.DivideMix, {}), (nlc.SOP, {"plus": True})):
+        counts = {False: Launches(), "graphs": Launches()}
+        for choice, count in counts.items():
+            speed.fitted(cls(epochs=4, compile=choice, **options), data, scratch, callbacks=[count])
+        row(f"`{cls.__name__}`", *(f"{count.each_step:.0f}" for count in counts.values()))
 
 
 def files(scratch: Path, args: argparse.Namespace) -> None:

@@ -75,7 +75,7 @@ def through_cli(work: Work, scratch: Path) -> list[float]:
     return [float(epoch["seconds"]) for epoch in method.progress.history]
 
 
-def through_python(work: Work, scratch: Path, compile: bool | None = None, precision: str | None = None) -> list[float]:
+def through_python(work: Work, scratch: Path, compile: Any = False, precision: str | None = None) -> list[float]:
     method = nlc.Baseline(work.backbone, work.epochs, work.batch, compile=compile)
     return fitted(method, work.data(), scratch, precision=precision or default_precision("auto"))
 

@@ -235,3 +235,10 @@ def test_dark_images_with_bright_points_are_on_no_other_scale():
     x[range(30), 0, np.arange(30) % 2 * 32] = 255
     arrays = {"x_train": x, "y_train": np.arange(30) % 2, "x_test": x[:4], "y_test": [0, 1, 0, 1]}
     assert fit(nlc.Baseline(backbone="linear", epochs=3), nlc.Arrays(arrays=arrays, shift=0)).summary["test/acc"] == 1
+
+
+@pytest.mark.parametrize(("flags", "tuned"), [([], True), (["--trainer.benchmark=false"], False)])
+def test_a_fit_lets_cudnn_choose_its_kernels(flags, tuned, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", not tuned)
+    cli("fit", "--model=Baseline", "--data=Digits", "--trainer.fast_dev_run=true", "--model.compile=graphs", *flags)
+    assert torch.backends.cudnn.benchmark == tuned

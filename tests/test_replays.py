@@ -53,7 +53,8 @@ def test_other_weights_and_copies_are_not_replayed():
 @each_method
 def test_a_fit_ends_alike_with_and_without_them(cls):
     options = {"backbone": "fast_resnet", "epochs": 3, "batch_size": 16, "optimizer": "sgd", "lr": 0.002}
+    options |= {"lookahead": "head"} if cls().hparams.get("lookahead") else {}
     plain, replayed = (
-        fit(cls(**options, compile=choice), images(200), accelerator="cuda").summary for choice in (False, None)
+        fit(cls(**options, compile=choice), images(200), accelerator="cuda").summary for choice in (False, "graphs")
     )
     assert replayed["test/loss"] == pytest.approx(plain["test/loss"], abs=0.03)

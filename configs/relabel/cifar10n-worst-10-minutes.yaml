@@ -13,5 +13,3 @@ data:
   init_args:
     human_labels: worst
     val_share: 0.02
-trainer:
-  benchmark: true

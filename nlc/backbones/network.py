@@ -212,7 +212,8 @@ class Network(nn.Module):
 
     def replay(self, wanted: bool) -> None:
         """Begin anew to run the body as CUDA graphs, or stop. Only ours are known to do the same at every call."""
-        suits = self.mean.is_cuda and self.name in FOR_IMAGES and not self.size
+        alone = not any(isinstance(layer, nn.SyncBatchNorm) for layer in self.modules())
+        suits = self.mean.is_cuda and self.name in FOR_IMAGES and alone and not self.size
         self.replays = Replays(self.body) if wanted and suits else None
 
     def features(self, x: Tensor) -> Tensor:

@@ -204,6 +204,8 @@ class Cli(LightningCLI):
                 WandbLogger(place.name or None, place, project=options.wandb, log_model=options.wandb_checkpoints)
             )
         logger = loggers == [True] or loggers or False
+        if self.command == "fit" and given.benchmark is None:  # all training batches have one shape
+            kwargs["benchmark"] = not given.deterministic
         try:
             return super().instantiate_trainer(callbacks=self._callbacks(given), logger=logger, **kwargs)
         except RuntimeError as error:  # such as SLURM settings that don't match the devices. It says what to change

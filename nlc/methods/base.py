@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -56,8 +56,8 @@ class Method(internals.Module, ABC):
         patience: End a stage once its validation loss has not fallen for this many epochs.
         tolerance: A stage keeps its latest epoch whose validation loss is this close to the lowest, since
             noisy labels cannot tell such epochs apart.
-        compile: True compiles the network's training pass, which is slow to start. By default a GPU replays the
-            passes of our own image backbones as CUDA graphs, and False turns that off.
+        compile: True compiles the network's training pass, which is slow to start. "graphs" only replays the passes
+            of our own image backbones as CUDA graphs, which starts at once and runs no hooks on their layers.
         image_size: Resize images to this side inside the network.
         normalize: Standardise inputs by the mean and deviation of the training data. A pretrained module that
             returns logits gets them as they are.
@@ -84,7 +84,7 @@ class Method(internals.Module, ABC):
         schedule: str | list[float] | SchedulerCallable | None = None,
         patience: int | None = None,
         tolerance: float = 0.01,
-        compile: bool | None = None,
+        compile: bool | Literal["graphs"] = False,
         image_size: int | None = None,
         normalize: bool = True,
         pretrained: bool | None = None,
@@ -104,6 +104,7 @@ class Method(internals.Module, ABC):
         self.require_positive(epochs=epochs, batch_size=batch_size, lr=lr, patience=patience)
         self.require_positive(image_size=image_size, head_lr_factor=head_lr_factor)
         require(min(weight_decay or 0, tolerance) >= 0, "weight_decay and tolerance cannot be negative")
+        require(compile in (True, False, "graphs"), f"compile is true, false or graphs, not {compile!r}")
         self.epochs, self.patience, self.tolerance = epochs, patience, tolerance
         self.fit_state, self.driver, self.evaluator = FitState(), Driver(), Evaluator()
         self.stage_store: StageStore | None = None

@@ -123,6 +123,7 @@ class Driver(internals.Conductor):
         self._use_precision(trainer, method)
         if method.hparams["compile"]:
             require(method.hparams.get("lookahead") != "full", "compile cannot be combined with lookahead full")
+        if method.hparams["compile"] is True:
             for network in method.networks():
                 network.compile_training(graphs=trainer.accumulate_grad_batches == 1)
         metrics.log_options(trainer, checkpoints.describe(method), method.origin)
@@ -266,9 +267,7 @@ class Driver(internals.Conductor):
         trained = {weight for group in trainer.optimizers[0].param_groups for weight in group["params"]}
         sure = trained & {weight for network in method.networks() for weight in network.parameters()}
         self._idle = [w for w in method.parameters() if w.requires_grad and w not in sure and trainer.world_size > 1]
-        # Other people's methods and callbacks may do to a network what a recording of it would not show.
-        ours = type(method).__module__.startswith("nlc.") and self.guests.only_watch
-        self._replay(method, ours and method.hparams["compile"] is None and method.hparams.get("lookahead") != "full")
+        self._replay(method, method.hparams["compile"] == "graphs")
 
     def _replay(self, method: "Method", wanted: bool) -> None:
         for network in method.networks():
