@@ -125,3 +125,12 @@ def test_a_method_fits_a_set_in_memory_but_no_stream():
     assert fit(nlc.Baseline(), nlc.Table(splits, cache="cache"), max_epochs=15).summary["test/acc"] > 0.95
     with pytest.raises(nlc.InputError, match="streaming"):
         nlc.audit(splits["train"].to_iterable_dataset())
+
+
+def test_images_in_memory_are_returned_with_a_relative_cache():
+    photos = datasets.Dataset.from_dict({"img": pictures(0), "label": NAMES * 4})
+    audit = nlc.audit(photos, backbone="timm/resnet18.a1_in1k", size=32, cache="cache")
+    Path("review.csv").write_text("id,label\n0.png,dog\n")
+    fixed = audit.apply(review="review.csv").data
+    assert fixed["label"] == ["dog", *photos["label"][1:]]
+    assert np.array_equal(fixed[0]["img"], pictures(0)[0])

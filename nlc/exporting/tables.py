@@ -59,7 +59,7 @@ class ImageTable(Form):
         self.data, self.root, self.body = data, listing.root, listing.body
         self.catalogue, self.ids = catalogue_of(listing)
         self.given = {entry.name: entry.label for entry in listing.entries}
-        self.named = not self.root.is_relative_to(data.cache / UNPACKED)
+        self.named = not _normal(self.root).is_relative_to(_normal(data.cache / UNPACKED))
         self.folders = [data.path, *([self.root] if self.body.searched or self.root == data.images else [])]
 
     def write(self, corrections: Corrections, draft: Draft) -> tuple[Path, Path | None]:
