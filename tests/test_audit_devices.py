@@ -115,6 +115,31 @@ def test_a_model_gets_features_in_the_arithmetic_that_it_was_trained_on(tiny, em
     assert "encoder_arithmetic: int8" in Path("int8/config.yaml").read_text()
 
 
+def test_a_run_resumes_where_the_encoder_has_other_defaults(tiny, monkeypatch):
+    def fitted(**options):
+        data = nlc.Images("set", encoder="timm/test_vit", cache="cache", train_size=20)
+        runner = trainer(callbacks=[nlc.RunFolder("run")], max_epochs=1 + len(options))
+        runner.fit(nlc.Baseline(), data, **options)
+        return data
+
+    folder()
+    monkeypatch.setattr(presenting.Presentation, "_usual_side", lambda self, own: 48)
+    before = fitted()
+    monkeypatch.setattr(presenting.Presentation, "_usual_side", lambda self, own: 32)  # another machine or version
+    after = fitted(ckpt_path="run/checkpoints/last.ckpt")
+    assert torch.equal(after.train.x.array, before.train.x.array)
+    assert after.hparams["encoder_size"] == 48
+
+
+def test_an_encoder_that_a_test_has_loaded_can_be_moved_later(tiny):
+    x, y = images(6)
+    data = nlc.Arrays(arrays={"x_train": x, "y_train": y}, encoder="timm/test_vit", encoder_size=32, cache="cache")
+    with torch.inference_mode():
+        features = data.train.x.array
+    moved = data.form.encoder.network.double().float()  # replaces each weight, as the way to a GPU and back does
+    assert moved.features(torch.rand(2, 3, 32, 32)).shape[1] == features.shape[1]
+
+
 def test_features_in_bf16_are_reused_on_a_machine_without_it_and_never_made_there(tiny, embedded, monkeypatch):  # noqa: F811
     def read(count):
         x, y = images(count)

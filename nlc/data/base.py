@@ -129,7 +129,7 @@ class NoisyData(LightningDataModule, ABC):
         self.sets = Sets(self._announced, partial(getattr, self, "title"), self.form, self.noise, *options)
         self.split = Split(self.sets, partial(getattr, self, "groups"), val_share, trusted)
         self.size: int | None = None  # the side of image files, if the user chose it
-        self._stage = "fit"
+        self._side_chosen, self._stage = bool(encoder_size), "fit"
 
     @abstractmethod
     def read(self) -> Source:
@@ -323,7 +323,7 @@ class NoisyData(LightningDataModule, ABC):
 
     def frame(self, info: Info) -> None:
         """The defaults for an encoder depend on the machine, so the options keep what they came to."""
-        side = self.form.side if self.hparams["encoder_size"] else info.encoder_size
+        side = self.form.side if self._side_chosen else info.encoder_size
         self.form.change(whole=info.whole, views=info.encoder_views, side=side, arithmetic=info.encoder_arithmetic)
         if info.encoder and self.hparams["encoder"]:
             self.hparams.update(encoder_size=side, encoder_arithmetic=info.encoder_arithmetic)

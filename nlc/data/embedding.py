@@ -39,7 +39,8 @@ class Encoder:
     @cached_property
     def network(self) -> Network:
         keep_freed_memory()
-        with torch.random.fork_rng(devices=[]):  # or a run would depend on what the cache holds
+        # A run must not depend on what the cache holds, and weights made in a test could not be moved after it.
+        with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
             return encoder_network(self.name, self.size, self.views, self.arithmetic)
 
     def embed(self, images: Inputs) -> Tensor:

@@ -70,6 +70,7 @@ def load(method: "Method", checkpoint: dict[str, Any]) -> None:
     require("progress" in saved, "this checkpoint holds only weights: resume from last.ckpt")
     state.progress = Progress(**saved["progress"])
     state.samples.update({name: values.to(method.device) for name, values in saved["samples"].items()})
+    method.data.frame(method.info)  # that run's encoder may have had other defaults than this machine's
     method.driver.resume(method, saved["origin"])
 
 
