@@ -85,7 +85,7 @@ def loops() -> None:
     counts = [count for count in (0, 2, 8, 16) if count <= (os.cpu_count() or 1)]
     runs: dict[str, tuple] = {f"stock Lightning, {n} workers": (stock.epoch_seconds, n) for n in counts}
     runs |= {"bare loop": (bare.epoch_seconds,), "nlc fit": (through_cli,), "Python": (through_python,)}
-    runs |= {"Python, fp32": (through_python, None, "32-true")}
+    runs |= {"Python, fp32": (through_python, False, "32-true")}
     header("Images", "Batch", "Run", "Seconds an epoch", "Speed against stock", "Time against bare", "Peak MB")
     for work in (Work(3_000, 128, 8), Work(30_000, 128, 4), Work(6_000, 32, 8)):
         results = {name: measured(loop, work, *more) for name, (loop, *more) in runs.items()}
