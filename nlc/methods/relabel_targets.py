@@ -61,9 +61,8 @@ class Predicted:
         self.method, self.labels, self.seen = method, labels, list[tuple[Tensor, Tensor]]()
         self.unquestioned = (method.data.reviewed | labels.too_small[labels.current]).to(method.device)
         epochs, samples = SETTINGS.youth
-        self.young = (
-            method.from_scratch * min(epochs, samples / len(repeats)) / method.stage.epochs
-        )  # a part of the fit
+        # The part of the fit over which the plain labels fade.
+        self.young = method.from_scratch * min(epochs, samples / len(repeats)) / method.stage.epochs
         drawn = method.data.given[method.data.train_ids].bincount(repeats.float(), labels.classes)
         method.samples.setdefault("log drawn", log_shares(drawn).to(method.device))
 
@@ -86,9 +85,8 @@ class Predicted:
             weight = method.consistency * ramp(point, 0, SETTINGS.tempering[0]) * signal
             targets = targets + weight * (weak + said).softmax(1)
         targets = targets * method.samples["belongs"][batch.ids, None]
-        if (
-            point < self.young
-        ):  # a weak network takes its own mistakes for noise, and then learns little from the labels
+        # A weak network takes its own mistakes for noise, and then learns little from the labels.
+        if point < self.young:
             targets = labels.lerp(targets, point / self.young)
         return (labels * (1 / trust + weight)).where(self.unquestioned[batch.ids, None], targets)
 
