@@ -1,10 +1,9 @@
-title: MLCGR's ablation, small enough for a CPU
+title: MLCGR's ablation, on halved images
 seeds: 5
 data:
   Pair 45%: {data: FashionMNIST03, data.noise_rate: 0.45}
   Symmetric 60%: {data: FashionMNIST06}
 options:
-  data.train_size: 4000
   model.image_size: 14
   trainer.precision: 32-true
 methods:
