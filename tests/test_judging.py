@@ -69,7 +69,7 @@ def test_the_weights_are_those_of_logistic_regression():
     scores, signs = features.T[:, None] * candidates.classes, torch.ones(1, 2000)
     posterior = torch.tensor([[1.0], [0], [0]]).expand(3, 2000)
     means = torch.tensor([1.0, 1, -50])
-    weighing = Weighing(candidates, means, torch.tensor([1e3, 1e3, 1e-3]), means < 0, bias=1e-6)
+    weighing = Weighing(candidates, means, torch.tensor([1e6, 1e6, 1e-6]).diag(), means < 0, bias=1e-6)
     for _ in range(10):
         weighing.step(scores, signs, weighing.evidence(scores, signs).softmax(0), posterior, torch.ones(2000))
     reference = LogisticRegression(C=1e9, fit_intercept=False, tol=1e-8).fit(features, given)

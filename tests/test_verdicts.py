@@ -35,6 +35,13 @@ def test_a_clean_long_tail_keeps_its_labels_and_its_rarest_class():
     assert min(summary["test/acc_per_class"].values()) > 0.6
 
 
+@pytest.mark.parametrize(("seed", "wrong"), [(0, [5, 40, 77]), (1, [12]), (2, [3, 90])])
+def test_a_few_clear_errors_in_a_small_set_do_not_pass_for_an_overlap(seed, wrong):
+    arrays = blobs(120, spread=0.3, seed=seed)
+    arrays["y_train"][wrong] = (arrays["y_train"][wrong] + 1) % 3
+    assert np.flatnonzero(nlc.find_wrong_labels(arrays["x_train"], arrays["y_train"]).flagged).tolist() == wrong
+
+
 def test_rare_classes_survive_noise_from_scratch():
     x, y = load_digits(return_X_y=True)
     x, trained = (x * 15).astype(np.uint8).reshape(-1, 8, 8), np.arange(1200)
@@ -176,12 +183,12 @@ def test_probabilities_that_have_absorbed_the_noise_give_better_labels_than_thei
 
 
 def test_a_review_shows_errors_that_look_like_doubt(tmp_path):
-    x, true = classes_of([400] * 2, width=8, spread=0.5)
+    x, true = classes_of([400] * 2, width=8, spread=0.75)
     along = x @ (x[true == 1].mean(0) - x[true == 0].mean(0))
     along = (along - along.mean()) / along.std()
     given = (along + 0.8 * np.random.default_rng(3).normal(size=800) * (abs(along) < 0.9) > 0).astype(int)
     first = nlc.audit(x, given)
-    seen = [row["id"] for row in first.labels[:25]]
+    seen = [row["id"] for row in first.labels[:40]]
     Path("review.csv").write_text("id,label\n" + "".join(f"{row},{true[row]}\n" for row in seen))
     second, left = nlc.audit(x, given, review="review.csv"), {*np.flatnonzero(given != true)} - {*seen}
     before, after = (

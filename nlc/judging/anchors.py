@@ -34,7 +34,7 @@ class Anchors:
 
     def rate(self, share: float, luck: float = 0) -> float:
         """Of the labels that differ from the evidence in its surest share, give or take `luck` deviations."""
-        rows = self.order[: max(0, int(share * len(self.order)))]
+        rows = self._surest(share)
         errors = float(self.counts[rows] @ (self.best[rows] != 0).float())
         return (errors + luck * math.sqrt(errors + 1)) / (float(self.counts[rows].sum()) + 1)
 
@@ -42,6 +42,15 @@ class Anchors:
     def level(self) -> bool:
         """Whether the very surest samples differ from their labels almost as often as all do."""
         return self.rate(SETTINGS.anchors / 4, luck=-1) > SETTINGS.level * self.rate(1)
+
+    @property
+    def beyond_the_gap(self) -> Tensor:
+        """The rows whose labels differ from the evidence, too far from any boundary to be its own errors."""
+        rows = self._surest(1 - SETTINGS.doubt_reach * self.crowding)
+        return rows[self.best[rows] != 0]
+
+    def _surest(self, share: float) -> Tensor:
+        return self.order[: max(0, int(share * len(self.order)))]
 
     def first_rate(self) -> float:
         return min(self.rate(SETTINGS.anchors / part, luck=1) for part in (1, 2, 4))

@@ -49,10 +49,7 @@ class Mixture:
         self.scores = torch.stack([self._learned(source) for source in sources])
         agreement = torch.stack([self._mean(scores[0] >= scores.amax(0)) for scores in self.scores])
         self.first_shares = (20 * agreement).softmax(0)
-        total, deviation = SETTINGS.total_weight
-        priors = [(total * (float(share) + 1 / len(sources)) / 2, deviation) for share in self.first_shares]
-        means, deviations = torch.tensor([*priors, *junk.priors]).T
-        self.weighing = Weighing(candidates, means, deviations, means < 0, SETTINGS.class_bias)
+        self.weighing = Weighing.of_sources(candidates, self.first_shares, junk.priors)
 
     def learn(self) -> None:
         """Let the sources learn from the posterior. One that a fit has given no say keeps its scores."""
@@ -83,9 +80,12 @@ class Mixture:
         self.prior = SETTINGS.prior_share * (sizes / sizes.mean()).log()
         self.anchors = Anchors(self.weighing.evidence(self.scores, signs)[:-1], self.candidates, self.counts)
         bounds = self._no_noise if self.noiseless else self.anchors.bounds(self.doubt)
+        slips = self.anchors.beyond_the_gap
+        slips = slips[~(self.fixed[slips] | self.noiseless)]
         for _ in range(steps):
             chances, joint = self._expect(signs, self.noise.likelihoods(self.posterior[:-1], bounds))
-            self.weighing.step(self.scores, signs, chances, self.posterior, self.counts * self._credible(chances))
+            lesson = self._lesson(chances, slips)
+            self.weighing.step(self.scores, signs, chances, lesson, self.counts * self._credible(chances))
         self.log_likelihood = float(
             (joint * self.as_labelled.where(self.fixed, 1)).sum(0).clamp_min(1e-30).log() @ self.counts
         )
@@ -123,6 +123,15 @@ class Mixture:
         clean.noiseless, clean.noise, clean.weighing = True, copy.copy(self.noise), copy.copy(self.weighing)
         clean.fit(SETTINGS.steps)
         return self if self.log_likelihood - clean.log_likelihood > needed else clean
+
+    def _lesson(self, chances: Tensor, slips: Tensor) -> Tensor:
+        """The posterior, in which the labels of the `slips` say nothing about the class.
+
+        A few clear errors would otherwise flatten the evidence until they passed for an overlap of the classes.
+        """
+        lesson = self.posterior.clone()
+        lesson[:-1, slips] = F.normalize(chances[:-1, slips], p=1, dim=0) * (1 - lesson[-1, slips])
+        return lesson
 
     def _credible(self, chances: Tensor) -> Tensor:
         """A decision that the evidence all but rules out may be a slip, and must not discredit the evidence."""

@@ -1,9 +1,12 @@
 """The chance of each true class before the label is seen: a softmax of weighted evidence."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from nlc.judging.candidates import Candidates
+from nlc.judging.settings import SETTINGS
 
 
 class Weighing:
@@ -13,10 +16,24 @@ class Weighing:
     Tables have one more row here, the last, for "fits no class".
     """
 
-    def __init__(self, candidates: Candidates, means: Tensor, deviations: Tensor, free: Tensor, bias: float) -> None:
-        """The weights have normal priors, and are not negative unless `free`. `bias` is the deviation of a bias."""
-        self.candidates, self.means, self.precisions, self.free = candidates, means, deviations**-2, free
+    def __init__(self, candidates: Candidates, means: Tensor, covariance: Tensor, free: Tensor, bias: float) -> None:
+        """The weights have a normal prior, and are not negative unless `free`. `bias` is the deviation of a bias."""
+        self.candidates, self.means, self.precisions, self.free = candidates, means, covariance.inverse(), free
         self.weights, self.bias, self.bias_precision = means.clone(), torch.zeros(candidates.count), bias**-2
+
+    @classmethod
+    def of_sources(cls, candidates: Candidates, shares: Tensor, signs: Sequence[tuple[float, float]]) -> "Weighing":
+        """With a prior that leans to these shares of the sources. `signs` has the mean and deviation of each sign's.
+
+        The sources' weights rise together more easily than apart, or a few samples could give all to a lucky one.
+        """
+        (total, together), apart, count = SETTINGS.total_weight, SETTINGS.weights_apart, len(shares)
+        of_signs, deviations = torch.tensor(signs).T
+        means = torch.cat([total * (shares + 1 / count) / 2, of_signs])
+        among = apart**2 * torch.eye(count) + (together**2 - apart**2) / count
+        return cls(
+            candidates, means, torch.block_diag(among, deviations.square().diag()), means < 0, SETTINGS.class_bias
+        )
 
     def evidence(self, scores: Tensor, signs: Tensor) -> Tensor:
         """The weighted sum, without the biases."""
@@ -27,12 +44,12 @@ class Weighing:
         """One step of Newton's method, which moves `chances` towards the posterior. A sample counts `counts` times."""
         gap, mass = (posterior - chances) * counts, chances * counts
         flat = scores.flatten(1)
-        gradient = torch.cat([flat @ gap[:-1].flatten(), signs @ gap[-1]]) - self.precisions * (
+        gradient = torch.cat([flat @ gap[:-1].flatten(), signs @ gap[-1]]) - self.precisions @ (
             self.weights - self.means
         )
         expected = torch.cat([(scores * chances[:-1]).sum(1), signs * chances[-1]])
         squares = torch.block_diag((flat * mass[:-1].flatten()) @ flat.T, (signs * mass[-1]) @ signs.T)
-        curvature = squares - (expected * counts) @ expected.T + self.precisions.diag()
+        curvature = squares - (expected * counts) @ expected.T + self.precisions
         moving = self.free | (self.weights > 0) | (gradient > 0)
         step = torch.linalg.solve(curvature[moving][:, moving].double(), gradient[moving].double()).float()
         weights = self.weights + torch.zeros_like(gradient).masked_scatter(moving, step / step.abs().max().clamp_min(1))
