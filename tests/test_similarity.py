@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 from torch.nn import functional as F
 
 from nlc.errors import InputError
-from nlc.similarity import copy_groups, near_duplicates, nearest, neighbours, standardized
+from nlc.similarity import cells, copy_groups, near_duplicates, nearest, neighbours, standardized
 
 
 @pytest.fixture(autouse=True)
@@ -59,8 +59,17 @@ def test_missing_neighbours_are_marked():
     assert torch.equal(distances.isinf(), rows < 0)
 
 
-def test_the_search_in_cells_misses_few_and_leaves_the_random_state(monkeypatch):
+def test_a_subset_is_searched_like_a_copy_of_its_rows(monkeypatch):
     monkeypatch.setattr(neighbours, "EXACT", 0)
+    x, rows = clusters(3000, 20, 24, 2.0)[0], torch.randperm(3000)[:2000]
+    assert all(map(torch.equal, nearest(cells.Subset(x, rows), 3, probes=2), nearest(x[rows], 3, probes=2)))
+
+
+@pytest.mark.parametrize(("region", "around"), [(cells.REGION, cells.AROUND), (1000, 6)])
+def test_the_search_in_cells_misses_few_and_leaves_the_random_state(monkeypatch, region, around):
+    monkeypatch.setattr(neighbours, "EXACT", 0)
+    monkeypatch.setattr(cells, "REGION", region)
+    monkeypatch.setattr(cells, "AROUND", around)
     x = clusters(3000, 20, 24, 2.0)[0]
     x[:1000] = x[0] + 30  # a crowd of one group, which fills all the cells near it
     groups, state = torch.arange(3000).clamp_min(999), torch.get_rng_state()

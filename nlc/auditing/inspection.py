@@ -21,7 +21,7 @@ from nlc.noise.verdict import Verdict
 from nlc.outputs.findings import Finding
 from nlc.outputs.labels import LABEL_COLUMNS, label_rows
 from nlc.similarity import near_duplicates
-from nlc.similarity.scaling import parts
+from nlc.similarity.scaling import parts, together
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,7 @@ def _judged_test_split(method: Relabel, data: NoisyData) -> Judgement:
 
 def duplicates(splits: list[Split]) -> Finding:
     """Near-duplicates that differ in label or split."""
-    places = [(split, row) for split in splits for row in range(len(split.samples.y))]
-    x, given = (
-        torch.cat(column) for column in zip(*((s.samples.x.array.cpu(), s.samples.y) for s in splits), strict=True)
-    )
+    x, given = together([split.samples.x.array for split in splits]), together([split.samples.y for split in splits])
     trained = len(splits[0].samples.y)
 
     def images(rows: Tensor) -> Tensor:
@@ -87,8 +84,8 @@ def duplicates(splits: list[Split]) -> Finding:
     kinds = 2 * splits[0].judgement.names[given] + (torch.arange(len(x)) >= trained)
     pairs, distances = near_duplicates(x, kinds, labels=given, images=images if pictured else None)
     rows = []
-    for (first, second), distance in zip(pairs.tolist(), distances.tolist(), strict=True):
-        (one, row), (other, other_row) = places[first], places[second]
+    for pair, distance in zip(pairs.tolist(), distances.tolist(), strict=True):
+        (one, row), (other, other_row) = ((splits[0], n) if n < trained else (splits[1], n - trained) for n in pair)
         if one.is_open(row) or other.is_open(other_row):
             rows.append((*one.cells(row), *other.cells(other_row), round(distance, 3)))
     header = ["id", "split", "given", "other_id", "other_split", "other_given", "distance"]
@@ -100,7 +97,7 @@ def strays(splits: list[Split]) -> Finding:
     rows = [
         (
             *split.cells(row),
-            round(float(split.judgement.junk.distance[row]), 3),
+            round(float(split.judgement.distance[row]), 3),
             round(float(split.verdict.p_junk[row]), 6),
         )
         for split in splits

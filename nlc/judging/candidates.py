@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from nlc.judging.settings import SETTINGS
-from nlc.similarity.scaling import parts
+from nlc.similarity.scaling import parts, stitched
 
 DENSE = 20  # with up to this many classes for each candidate, it is quicker to score all classes
 
@@ -91,12 +91,12 @@ class Candidates:
         """(K, n): the features of these rows, times the vector (C, d) of each of their candidates."""
         if self.count <= DENSE * len(self.classes):
             pieces = parts(rows, max(self.count, features.shape[1]))
-            lots = ((vectors @ taken(features, part).T).gather(0, _at(self.classes, part)) for part in pieces)
+            lots = ((vectors @ taken(features, part).T).gather(0, _at(self.classes, part)).T for part in pieces)
         else:
-            width = features.shape[1] * len(self.classes)
+            width, vectors = features.shape[1] * len(self.classes), vectors.contiguous()
             pairs = ((taken(vectors, _at(self.classes, part).T), taken(features, part)) for part in parts(rows, width))
-            lots = (own.mul_(points[:, None]).sum(2).T for own, points in pairs)
-        return torch.cat(list(lots), dim=1)
+            lots = (own.mul_(points[:, None]).sum(2) for own, points in pairs)
+        return stitched(lots, len(rows)).T
 
     def dense(self, table: Tensor, rows: Tensor) -> Tensor:
         """(n, C): these samples' part of a table, with 0 for the classes that are no candidates."""

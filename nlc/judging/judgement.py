@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from nlc.judging.candidates import Candidates
-from nlc.judging.junk import Junk
 from nlc.judging.labels import Labels
 from nlc.judging.noise_model import expected_matrix
 from nlc.judging.settings import SETTINGS
@@ -21,7 +20,8 @@ class Judgement:
     posterior: Tensor  # of each candidate; what is missing to 1 is `p_junk`
     p_junk: Tensor
     chances: Tensor  # of each candidate, before the label was seen
-    junk: Junk
+    odd: Tensor  # whether each sample lies very far from all others
+    distance: Tensor  # from its neighbours, as a multiple of the usual
     names: Tensor  # for each class, the commonest of its names
     choices: dict[str, Any]  # what was fitted and chosen, in plain values
 
@@ -37,7 +37,7 @@ class Judgement:
 
     def strays(self, verdict: Verdict) -> Tensor:
         """The open rows that fit no class, or lie very far from all others: the likeliest junk first."""
-        odd, reviewed = self.junk.odd[verdict.ids], self.labels.reviewed[verdict.ids]
+        odd, reviewed = self.odd[verdict.ids], self.labels.reviewed[verdict.ids]
         rows = (((verdict.suggested == DROP) | (odd & ~verdict.flagged)) & ~reviewed).nonzero().squeeze(1)
         return rows[verdict.p_junk[rows].argsort(descending=True, stable=True)]
 

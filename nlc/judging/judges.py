@@ -132,8 +132,9 @@ def _of_logits(logits: Tensor, labels: Labels, junk: Junk, exempt: Tensor) -> Mi
 
 def _centres_and_surroundings(x: Tensor, labels: Labels) -> tuple[Centres, tuple[Neighbours, Kernel]]:
     centres = Centres(x, labels)
-    points = F.normalize(x @ centres.axes[:, : SETTINGS.neighbour_width]) if x.shape[1] > SETTINGS.table_width else x
-    return centres, (Neighbours(points, labels), Kernel(x, labels))
+    axes = centres.axes[:, : SETTINGS.neighbour_width]
+    neighbours = Neighbours(F.normalize(x @ axes) if x.shape[1] > SETTINGS.table_width else x, labels)
+    return centres, (neighbours, Kernel(x, labels))
 
 
 def _concluded(mixture: Mixture, labels: Labels, names: Tensor, alike: Tensor) -> Judgement:
@@ -149,8 +150,8 @@ def _concluded(mixture: Mixture, labels: Labels, names: Tensor, alike: Tensor) -
         "lookalike_pull": round(mixture.pull, 3),
         "sharpening": round(mixture.sharpening, 2),
     }
-    table = replace(candidates, classes=own_names)
-    return Judgement(labels, table, posterior[:-1], posterior[-1], chances, mixture.junk, names, choices)
+    table, junk = replace(candidates, classes=own_names), mixture.junk
+    return Judgement(labels, table, posterior[:-1], posterior[-1], chances, junk.odd, junk.distance, names, choices)
 
 
 def _shared(mixture: Mixture, alike: Tensor) -> Tensor:

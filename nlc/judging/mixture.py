@@ -102,7 +102,7 @@ class Mixture:
     def _expect(self, signs: Tensor, likelihoods: Tensor) -> tuple[Tensor, Tensor]:
         """The E step. Returns the chances before the labels are seen, and those of class and label together."""
         self.evidence = self.weighing.evidence(self.scores, signs)
-        bias = self.candidates.of(self.prior + self.weighing.bias) + self.candidates.stands_for.log()
+        bias = self.candidates.of(self.prior + self.weighing.bias).add_(self.candidates.stands_for.log())
         self.bias, self.likelihoods = F.pad(bias, (0, 0, 0, 1)), torch.cat([likelihoods, self.junk.likelihood[None]])
         chances = (self.evidence + self.bias).softmax(0)
         joint = chances * self.likelihoods

@@ -14,6 +14,7 @@ class NoiseModel:
 
     A sample is left out of the counts that judge it, or each rare confusion would explain itself. An error goes to a
     label that its class often gets, or to one that draws errors from all classes; the share of each kind is fitted.
+    It computes in place, since in a large set a fresh table costs more than the arithmetic.
     """
 
     def __init__(self, candidates: Candidates, weights: Tensor) -> None:
@@ -34,24 +35,29 @@ class NoiseModel:
     def likelihoods(self, posterior: Tensor, bounds: tuple[float, float] = (0, 1)) -> Tensor:
         """The chance of each sample's label under each of its candidates, with `rate` held within the bounds."""
         candidates, counts = self.candidates, posterior * self.weights
-        wrong = torch.cat([torch.zeros_like(counts[:1]), counts[1:]])
+        wrong = counts[1:]
         counted = float((wrong.sum() + 0.5) / (counts.sum() + 1))
         self.rate = min(max(counted, bounds[0]), bounds[1])
-        errors = (candidates.of(candidates.totals(wrong)) - wrong).clamp_min_(0)
-        size = (candidates.of(candidates.totals(counts)) - counts).clamp_min_(0)
-        rates = (errors + SETTINGS.rate_prior) / (size + SETTINGS.rate_prior / counted)
+        errors = candidates.of(summed(wrong, self.others, candidates.count))
+        errors[1:].sub_(wrong).clamp_min_(0)
+        size = candidates.of(candidates.totals(counts)).sub_(counts).clamp_min_(0)
+        rates = (errors + SETTINGS.rate_prior).div_(size.add_(SETTINGS.rate_prior / counted))
         rates = rates.mul_(self.rate / counted).clamp_(max=SETTINGS.most_noise)
-        return torch.cat([1 - rates[:1], rates[1:] * self._targets(counts[1:], errors[1:])])
+        rates[0] = 1 - rates[0]
+        rates[1:].mul_(self._targets(wrong, errors[1:]))
+        return rates
 
     def _targets(self, wrong: Tensor, errors: Tensor) -> Tensor:
-        """The chance that an error of each other candidate goes to the sample's label."""
+        """The chance that an error of each other candidate goes to the sample's label. It overwrites `errors`."""
         own = wrong.sum(0)
         drawn = self.given.bincount(own, self.candidates.count) + SETTINGS.target_prior
-        general = (looked_up(drawn, self.given) - own) / (drawn.sum() - own - looked_up(drawn, self.others))
+        general = looked_up(drawn.sum() - drawn, self.others).sub_(own)
+        general.reciprocal_().mul_(looked_up(drawn, self.given) - own)
         alike = looked_up(summed(wrong, *self._pairs), self._pairs[0]).sub_(wrong).clamp_min_(0)
-        particular = self.patterned * (alike + SETTINGS.pattern_prior * general) / (errors + SETTINGS.pattern_prior)
-        either = particular + (1 - self.patterned) * general
-        self.patterned = float(((wrong * particular / either).sum() + 1) / (own.sum() + 2))
+        prior = SETTINGS.pattern_prior
+        particular = alike.add_(general, alpha=prior).div_(errors.add_(prior)).mul_(self.patterned)
+        either = general.mul_(1 - self.patterned).add_(particular)
+        self.patterned = float((particular.div_(either).mul_(wrong).sum() + 1) / (own.sum() + 2))
         return either
 
 

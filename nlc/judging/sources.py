@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from nlc.judging.candidates import Candidates, taken
+from nlc.judging.candidates import Candidates, looked_up, taken
 from nlc.judging.labels import Labels
 from nlc.judging.settings import SETTINGS
 from nlc.similarity import nearest
 from nlc.similarity.groups import firsts_of
-from nlc.similarity.scaling import parts
+from nlc.similarity.scaling import parts, stitched
 
 
 class Source(Protocol):
@@ -86,24 +86,28 @@ class Neighbours:
 
     def mean(self, values: Tensor) -> Tensor:
         """Of a value of each sample's neighbours."""
-        return (values[self.rows] * self.votes).sum(1)
+        return stitched(((looked_up(values, rows) * votes).sum(1) for rows, votes in self._lots()), len(values))
 
     def agreement(self, given: Tensor) -> Tensor:
         """How often two of each sample's neighbours have the same label."""
-        labels, shifts = given[self.rows], range(1, min(5, self.rows.shape[1]))
-        pairs = [self.votes * self.votes.roll(shift, 1) for shift in shifts]
-        same = sum((pair * (labels == labels.roll(shift, 1))).sum(1) for pair, shift in zip(pairs, shifts, strict=True))
-        return same / torch.stack(pairs).sum((0, 2)).clamp_min(1e-12)
+        return stitched((_agreement(given[rows], votes) for rows, votes in self._lots()), len(given))
+
+    def _lots(self) -> Iterator[tuple[Tensor, Tensor]]:
+        return zip(*(parts(table, 4 * table.shape[1]) for table in (self.rows, self.votes)), strict=True)
 
     def scores(self, candidates: Candidates, targets: Tensor) -> Tensor:
         chances, ranks = targets.topk(2, dim=0)  # the rest of a posterior is small
-        classes, lots = candidates.classes.gather(0, ranks), []
-        for part in parts(torch.arange(len(self.rows)), max(candidates.count // 8, 2 * self.rows.shape[1])):
-            votes = targets.new_zeros(len(part), candidates.count)
+        classes, scores = candidates.classes.gather(0, ranks), torch.empty_like(targets)
+        tables, width = (
+            (self.rows, self.votes, candidates.classes.T, scores.T),
+            max(candidates.count, self.rows.shape[1]),
+        )
+        for rows, shares, asked, answers in zip(*(parts(table, width) for table in tables), strict=True):
+            votes = targets.new_zeros(len(rows), candidates.count)
             for label, chance in zip(classes, chances, strict=True):
-                votes.scatter_add_(1, label[self.rows[part]], chance[self.rows[part]] * self.votes[part])
-            lots.append(votes.T.gather(0, candidates.classes[:, part]))
-        return (torch.cat(lots, dim=1) + SETTINGS.vote_floor).log()
+                votes.scatter_add_(1, looked_up(label, rows), looked_up(chance, rows) * shares)
+            answers.copy_(votes.gather(1, asked))
+        return scores.add_(SETTINGS.vote_floor).log_()
 
 
 class Kernel:
@@ -178,6 +182,13 @@ class Trees:
 
     def scores(self, candidates: Candidates, targets: Tensor) -> Tensor:
         return (self._votes.T.gather(0, candidates.classes) + SETTINGS.vote_floor).log()
+
+
+def _agreement(labels: Tensor, votes: Tensor) -> Tensor:
+    shifts = range(1, min(5, labels.shape[1]))
+    pairs = [votes * votes.roll(shift, 1) for shift in shifts]
+    same = sum((pair * (labels == labels.roll(shift, 1))).sum(1) for pair, shift in zip(pairs, shifts, strict=True))
+    return same / torch.stack(pairs).sum((0, 2)).clamp_min(1e-12)
 
 
 def _without_each_fold(

@@ -1,8 +1,10 @@
 """Our own method: one run that needs no noise rate, matrix or trusted label."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import torch
@@ -17,7 +19,10 @@ from nlc.methods.base import Method
 from nlc.methods.relabel_targets import Judged, Predicted, is_warm, log_shares, ramp
 from nlc.noise.verdict import Verdict
 from nlc.protocol import Batch, Draw, Info, View
+from nlc.similarity.scaling import stitched
 from nlc.training.stages import Stage
+
+SCANNED = 2**15  # feature vectors that are fetched at a time
 
 
 class WithPrior(nn.Module):
@@ -207,9 +212,10 @@ class Relabel(Method):
 
     def _judged_vectors(self, labels: Labels) -> Judgement:
         """The samples that a review dropped teach what junk looks like."""
-        x, oddness = self.scan(lambda x: x).cpu(), self.data.oddness
+        ids = torch.arange(len(labels)).tensor_split(math.ceil(len(labels) / SCANNED))
+        lots: Iterable[Tensor] = (self.scan(lambda x: x, part).cpu() for part in ids)
         if dropped := self.data.dropped_vectors():
-            x, labels = torch.cat([x, dropped[0].to(x)]), labels.with_junk(dropped[1])
-        return judge_features(
-            x, labels, F.pad(oddness, (0, len(x) - len(oddness))), votes=self.data.votes, device=self.device
-        )
+            lots, labels = chain(lots, dropped[:1]), labels.with_junk(dropped[1])
+        oddness = F.pad(self.data.oddness, (0, len(labels) - len(self.data.oddness)))
+        # The vectors get no name here, so that the judging can free them: a million take gigabytes.
+        return judge_features(stitched(lots, len(labels)), labels, oddness, votes=self.data.votes, device=self.device)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from nlc.data.decisions import Catalogue
 from nlc.similarity import nearest, standardized
+from nlc.similarity.scaling import together
 
 WIDEST_TABLE = 32  # longer vectors are taken for embeddings, whose numbers tell a reader nothing
 
@@ -48,7 +49,7 @@ class Exhibits:
         inputs = [samples.x for samples in self.catalogue.splits.values()]
         if len(inputs[0].shape) != 1:
             return None
-        return standardized(torch.cat([x.array.cpu() for x in inputs]))
+        return standardized(together([x.array for x in inputs]))
 
     @cached_property
     def _ids(self) -> list[str]:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from nlc.errors import InputError, require
-from nlc.similarity.groups import APART, Copies, at_most, find_copies, firsts_of
-from nlc.similarity.neighbours import distances_between, nearest
+from nlc.similarity.groups import APART, NEAR, Copies, at_most, find_copies, firsts_of
+from nlc.similarity.neighbours import nearest
 from nlc.similarity.pixels import Pixels
 from nlc.similarity.scaling import parts
 
@@ -50,12 +50,7 @@ def near_duplicates(x: Any, groups: Any = None, *, labels: Any = None, images: A
     groups, labels = _numbers(groups, "groups", len(x)), _numbers(labels, "labels", len(x))
     fetch = _fetcher(x if images is None and x.ndim > 2 else images, len(x))
     copies = find_copies(x, labels, WIDEST)
-    rows = nearest(copies.points, CANDIDATES, groups)[1]
-    pairs = torch.stack([torch.arange(len(x))[:, None].expand_as(rows), rows], 2)[rows >= 0]
-    pairs = pairs.sort(1).values.unique(dim=0)
-    lengths = distances_between(copies.points, *pairs.T)
-    near = lengths < FARTHEST * copies.usual
-    pairs, lengths = pairs[near], lengths[near]
+    pairs, lengths = _candidates(copies, groups)
     shares = (
         _by_pixels(copies, pairs, lengths, Pixels(fetch, len(x))) if fetch else _by_features(copies, pairs, lengths)
     )
@@ -67,13 +62,24 @@ def near_duplicates(x: Any, groups: Any = None, *, labels: Any = None, images: A
     return Duplicates(pairs[order], shares[order])
 
 
+def _candidates(copies: Copies, groups: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Each pair of near neighbours once, as an earlier and a later row, and their distances."""
+    distances, rows = nearest(copies.points, CANDIDATES, groups)
+    near, count = distances < FARTHEST * copies.usual, len(rows)
+    one, other = near.nonzero()[:, 0], rows[near]
+    codes, places = (one.minimum(other) * count + one.maximum(other)).unique(return_inverse=True)
+    lengths = torch.empty(len(codes)).index_put_((places,), distances[near])
+    return torch.stack([codes // count, codes % count], 1), lengths
+
+
 def _share(numbers: Tensor, pairs: Tensor) -> Tensor:
     return numbers[pairs[:, 0]] == numbers[pairs[:, 1]]
 
 
 def _by_features(copies: Copies, pairs: Tensor, lengths: Tensor) -> Tensor:
     """The distance of each pair as a share of the usual one, or infinity if it is no duplicate."""
-    close = lengths < copies.limits(pairs) * copies.usual
+    close = lengths < NEAR * copies.usual  # no limit is wider
+    close[close.clone()] = lengths[close] < copies.limits(pairs[close]) * copies.usual
     rows, ends = pairs[close].unique(return_inverse=True)
     around = nearest(copies.points, NEXT, copies.groups, of=rows)[0][:, -1]
     close[close.clone()] = lengths[close] < APART * around[ends].amin(1)

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from nlc.similarity.cells import Subset
 from nlc.similarity.linkage import LARGEST_SHARE, Tree, spanning_links
 from nlc.similarity.neighbours import nearest
-from nlc.similarity.scaling import parts, standardized
+from nlc.similarity.scaling import parts, standardized, stitched
 
 NEAR = 0.6  # a link between copies is at most this share of the distance between independent neighbours
 VERY_NEAR = 0.2  # the same where a cluster could as well be a class, or one kind within a class
@@ -53,7 +54,7 @@ def find_copies(x: Tensor, labels: Tensor | None = None, width: int = SKETCH) ->
     firsts = firsts_of(kinds)
     if len(firsts) < 2:
         return Copies(torch.arange(len(x)), kinds, points, 1.0, lambda pairs: torch.zeros(len(pairs)))
-    distinct = points[firsts]
+    distinct = Subset(points, firsts)
     distances, rows = nearest(distinct, min(NEIGHBOURS, len(firsts) - 1), probes=PROBES)
     links, lengths = spanning_links(distinct, distances, rows)
     tree = Tree(len(firsts), links, lengths)
@@ -93,7 +94,7 @@ def _sketch(x: Tensor, width: int) -> Tensor:
 
 def _equal_rows(x: Tensor) -> Tensor:
     """A number from 0 up, which equal rows share."""
-    sums = torch.cat([(part.float() + 0).view(torch.int32).sum(1) for part in parts(x, x.shape[1])])  # of their bits
+    sums = stitched(((part.float() + 0).view(torch.int32).sum(1) for part in parts(x, x.shape[1])), len(x))  # of bits
     _, sets, sizes = sums.unique(return_inverse=True, return_counts=True)
     firsts, known = torch.arange(len(x)), dict[bytes, int]()
     for rows in parts((sizes[sets] > 1).nonzero().squeeze(1), x.shape[1]):
@@ -111,8 +112,8 @@ def firsts_of(numbers: Tensor) -> Tensor:
 
 def _differing(x: Tensor, first: Tensor, second: Tensor) -> Tensor:
     """The number of columns in which each pair of rows differs."""
-    pairs = parts(torch.stack([first, second], 1), x.shape[1])
-    return torch.cat([(x[part[:, 0]] != x[part[:, 1]]).sum(1) for part in pairs]).float()
+    pairs = zip(*(Subset(x, rows).lots(4 * x.shape[1]) for rows in (first, second)), strict=True)
+    return stitched(((one != other).sum(1) for one, other in pairs), len(first)).float()
 
 
 def _small(tree: Tree, kinds: Tensor, labels: Tensor | None) -> Tensor:
@@ -124,7 +125,7 @@ def _small(tree: Tree, kinds: Tensor, labels: Tensor | None) -> Tensor:
     return small | (tree.sizes <= ALWAYS_SMALL)
 
 
-def _dimension(points: Tensor, units: Tensor) -> float:
+def _dimension(points: Subset, units: Tensor) -> float:
     """The dimension that one point of each unit fills, from how much farther the fourth neighbour is than the second.
 
     It is measured mostly at the units of several points: where chance made those, it is lower than elsewhere.
@@ -133,7 +134,7 @@ def _dimension(points: Tensor, units: Tensor) -> float:
     if len(sizes) < 5:
         return math.inf
     probed = torch.cat([at_most(PROBED, units[sizes[units] > 1]), at_most(PROBED // 8, units)])
-    distances = nearest(points[firsts_of(units)], 4, of=probed)[0]
+    distances = nearest(points.narrowed(firsts_of(units)), 4, of=probed)[0]
     return float(math.log(2) / (distances[:, 3] / distances[:, 1]).log().nanmedian().nan_to_num(1).clamp(max=1))
 
 

@@ -6,13 +6,14 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from nlc.similarity.cells import Subset
 from nlc.similarity.neighbours import nearest
 
 LARGEST_SHARE = 1 / 16  # of all rows: a larger cluster is a kind of sample, and needs no way out
 PROBES = 6
 
 
-def spanning_links(x: Tensor, distances: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+def spanning_links(x: Subset, distances: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
     """The pairs of rows (L, 2) of a shortest spanning forest, and their rising lengths.
 
     The links are chosen among these near neighbours. Islands, such as long clips, also get their shortest way out.

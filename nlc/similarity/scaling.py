@@ -1,5 +1,7 @@
 """Columns free of their unit and offset."""
 
+from collections.abc import Iterable, Sequence
+
 import torch
 from torch import Tensor
 
@@ -11,6 +13,22 @@ ROUNDING = 1e-15  # a column that varies by less than this share of its size is 
 def parts(rows: Tensor, width: int) -> tuple[Tensor, ...]:
     """These rows, in pieces that are small enough when each row stands for `width` values."""
     return rows.split(max(1, VALUES // max(1, width)))
+
+
+def stitched(lots: Iterable[Tensor], count: int) -> Tensor:
+    """`torch.cat` of lots with so many rows in all, which holds one at a time. A heap of them is seldom given back."""
+    whole, start = None, 0
+    for lot in lots:
+        whole = lot.new_empty(count, *lot.shape[1:]) if whole is None else whole
+        whole[start : start + len(lot)] = lot
+        start += len(lot)
+    assert whole is not None and start == count
+    return whole
+
+
+def together(arrays: Sequence[Tensor]) -> Tensor:
+    """`torch.cat` on the CPU, which does not copy an only array."""
+    return torch.cat([array.cpu() for array in arrays]) if len(arrays) > 1 else arrays[0].cpu()
 
 
 def standardized(x: Tensor) -> Tensor:
