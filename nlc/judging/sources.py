@@ -130,7 +130,7 @@ class Kernel:
             self.features[rows, 1:] = torch.linalg.solve_triangular(root.T, similar, upper=True, left=False).half()
         grams = [sum(map(self._gram, parts(fold, len(landmarks) // 4)), torch.zeros(())) for fold in labels.folds]
         total = sum(grams, (SETTINGS.kernel_relief * ridge + 1e-7 * len(x)) * torch.eye(len(landmarks) + 1))
-        self.roots = [torch.linalg.cholesky(total - gram) for gram in grams]
+        self.roots = [torch.linalg.cholesky(total - gram, out=gram.T) for gram in grams]  # in their memory
 
     def _similarity(self, x: Tensor, landmarks: Tensor) -> Tensor:
         return torch.cdist(x, landmarks).square_().mul_(-self.width).clamp_min_(-20).exp_()
@@ -143,8 +143,8 @@ class Kernel:
         scores = torch.empty_like(targets)
         lots = _without_each_fold(candidates, targets * self.labels.weights, self.features, self.labels)
         for (fold, sums), root in zip(lots, self.roots, strict=True):
-            halfway = torch.linalg.solve_triangular(root.T, sums, upper=True, left=False)
-            vectors = torch.linalg.solve_triangular(root, halfway, upper=False, left=False)
+            halfway = torch.linalg.solve_triangular(root, sums.T, upper=False)
+            vectors = torch.linalg.solve_triangular(root.T, halfway, upper=True).T
             scores[:, fold] = candidates.products(vectors, self.features, fold)
         return scores
 
