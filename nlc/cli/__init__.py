@@ -1,10 +1,12 @@
 """The `nlc` command. This file imports nothing heavy, so that help and typing mistakes answer at once."""
 
 import argparse
+import gc
 import io
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from nlc import __version__
 from nlc.cli import audit, export, review, study
@@ -58,6 +60,7 @@ def main(args: Sequence[str] | None = None) -> None:
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
+        _import_lightning()
         if (command := options.pop("command")) in OWN_COMMANDS:
             OWN_COMMANDS[command][0].run(**options)
         else:
@@ -69,3 +72,14 @@ def main(args: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         print("\nnlc: interrupted." + " The same command goes on." * (command == "study"), file=sys.stderr)
         sys.exit(128 + signal.SIGINT)
+
+
+def _import_lightning() -> None:
+    """Out of the garbage collector's sight: going through its objects again and again takes a quarter of the time."""
+    if gc.isenabled() and "lightning" not in sys.modules:
+        gc.disable()
+        try:
+            import_module("lightning")
+            gc.freeze()
+        finally:
+            gc.enable()

@@ -69,8 +69,10 @@ def content_keys(root: Path, names: Sequence[str]) -> list[bytes]:
         except OSError:  # decoding will fail too, and say why
             return b""
 
+    size = math.ceil(len(names) / WORKERS) or 1  # a task for each file would cost more than its digest
     with ThreadPoolExecutor(WORKERS) as pool:
-        return list(pool.map(key, names))
+        lots = pool.map(lambda start: [*map(key, names[start : start + size])], range(0, len(names), size))
+        return list(chain.from_iterable(lots))
 
 
 @dataclass
