@@ -84,8 +84,8 @@ class Mixture:
         slips = slips[~(self.fixed[slips] | self.noiseless)]
         for _ in range(steps):
             chances, joint = self._expect(signs, self.noise.likelihoods(self.posterior[:-1], bounds))
-            lesson = self._lesson(chances, slips)
-            self.weighing.step(self.scores, signs, chances, lesson, self.counts * self._credible(chances))
+            counts = self.counts * self._credible(chances)
+            self.weighing.step(self.scores, signs, chances, self._lesson(chances, slips), counts)
         self.log_likelihood = float(
             (joint * self.as_labelled.where(self.fixed, 1)).sum(0).clamp_min(1e-30).log() @ self.counts
         )

@@ -1,12 +1,14 @@
 """The chance of each true class before the label is seen: a softmax of weighted evidence."""
 
 from collections.abc import Sequence
+from itertools import starmap
 
 import torch
 from torch import Tensor
 
-from nlc.judging.candidates import Candidates
+from nlc.judging.candidates import Candidates, summed
 from nlc.judging.settings import SETTINGS
+from nlc.similarity.scaling import VALUES
 
 
 class Weighing:
@@ -42,18 +44,28 @@ class Weighing:
 
     def step(self, scores: Tensor, signs: Tensor, chances: Tensor, posterior: Tensor, counts: Tensor) -> None:
         """One step of Newton's method, which moves `chances` towards the posterior. A sample counts `counts` times."""
-        gap, mass = (posterior - chances) * counts, chances * counts
-        flat = scores.flatten(1)
-        gradient = torch.cat([flat @ gap[:-1].flatten(), signs @ gap[-1]]) - self.precisions @ (
-            self.weights - self.means
-        )
-        expected = torch.cat([(scores * chances[:-1]).sum(1), signs * chances[-1]])
-        squares = torch.block_diag((flat * mass[:-1].flatten()) @ flat.T, (signs * mass[-1]) @ signs.T)
-        curvature = squares - (expected * counts) @ expected.T + self.precisions
+        tables = scores, signs, chances, posterior, counts, self.candidates.classes
+        lots = zip(*(table.split(VALUES // scores[..., 0].numel(), dim=-1) for table in tables), strict=True)
+        terms = zip(*starmap(self._derivatives, lots), strict=True)
+        gradient, curvature, pull, stiffness = (torch.stack(each).sum(0) for each in terms)
+        gradient, curvature = gradient - self.precisions @ (self.weights - self.means), curvature + self.precisions
         moving = self.free | (self.weights > 0) | (gradient > 0)
         step = torch.linalg.solve(curvature[moving][:, moving].double(), gradient[moving].double()).float()
         weights = self.weights + torch.zeros_like(gradient).masked_scatter(moving, step / step.abs().max().clamp_min(1))
         self.weights = weights.where(self.free, weights.clamp_min(0))
-        pull = self.candidates.totals(gap[:-1]) - self.bias_precision * self.bias
-        stiffness = self.candidates.totals(mass[:-1] * (1 - chances[:-1])) + self.bias_precision
+        pull, stiffness = pull - self.bias_precision * self.bias, stiffness + self.bias_precision
         self.bias = self.bias + (pull / stiffness / 2).clamp(-1, 1)  # half, since all classes move at once
+
+    def _derivatives(
+        self, scores: Tensor, signs: Tensor, chances: Tensor, posterior: Tensor, counts: Tensor, classes: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The slope and curvature of some samples' log-likelihood: in the weights, and then in the biases."""
+        gap, mass, flat = (posterior - chances).mul_(counts), chances * counts, scores.flatten(1)
+        expected = torch.cat([(scores * chances[:-1]).sum(1), signs * chances[-1]])
+        squares = torch.block_diag((flat * mass[:-1].flatten()) @ flat.T, (signs * mass[-1]) @ signs.T)
+        return (
+            torch.cat([flat @ gap[:-1].flatten(), signs @ gap[-1]]),
+            squares - (expected * counts) @ expected.T,
+            summed(gap[:-1], classes, len(self.bias)),
+            summed(mass[:-1] * (1 - chances[:-1]), classes, len(self.bias)),
+        )
