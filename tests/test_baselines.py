@@ -8,6 +8,7 @@ import pytest
 import torch
 from sklearn.neighbors import KNeighborsClassifier
 from torch.distributions import Categorical, kl_divergence
+from torch.nn import functional as F
 
 import nlc
 from nlc import losses
@@ -58,6 +59,27 @@ def test_sparse_noise():
     assert_same(losses.sparse_noise_loss(logits, labels, u, v)[0], total / 5, logits, u, v)
 
 
+def test_a_sample_of_sop_steps_alike_in_batches_of_any_size():
+    def stepped(size):
+        method, ids = fit(nlc.SOP(epochs=1), vectors()), torch.arange(size)
+        method.network.head.weight.data.zero_()
+        method.network.head.bias.data.zero_()
+        method.samples["u"][:] = 0.1
+        method.loss(Batch(torch.ones(size, 8), ids % 3, ids))
+        return method.samples["u"][:4]
+
+    torch.testing.assert_close(small := stepped(4), stepped(32))
+    assert (small > 0.11).all()
+
+
+@pytest.mark.parametrize("cls", [nlc.DivideMix, nlc.MCorrection])
+def test_batchnorm_learns_from_unmixed_samples_too(cls):
+    """Mixup alone would leave it with little more than half of the variance."""
+    norm = torch.nn.BatchNorm1d(8)
+    fit(cls(backbone=norm, epochs=4, batch_size=32, tolerance=9), vectors(600))
+    assert norm.running_var.mean() > 0.7
+
+
 def test_jocor_keeps_the_smallest_joint_losses():
     method = fit(nlc.JoCoR(epochs=2, noise_rate=0.25, agreement=0.8), vectors())
     method.fit_state.point, x, y = 1.0, torch.randn(8, 8), torch.arange(8) % 3
@@ -89,6 +111,14 @@ def test_ssrs_votes_are_those_of_scikit_learn_over_the_class_sizes():
     assert support(features, labels, 3, 7).tolist() == pytest.approx(expected)
 
 
+def test_ssrs_projections_do_not_collapse_onto_one_point():
+    method = memorisable(nlc.SSR)
+    directions = F.normalize(
+        method.projected(torch.from_numpy(blobs(64, classes=4, shape=(64,), spread=2.0)["x_train"]))
+    )
+    assert (directions @ directions.T).mean() < 0.9
+
+
 def test_disc_sorts_samples_by_their_own_thresholds():
     method = fit(nlc.DISC(epochs=2, momentum=0.75), data := vectors())
     ids = (data.given == 0).nonzero()[:4, 0]
@@ -110,6 +140,13 @@ def test_promix_adds_sure_labels_and_late_in_the_fit_agreed_guesses(point, guess
     rows = [(unsure, unsure), (first, unsure), (second, second), (second, third), (unsure, first)]
     found = method.reliable(0, Batch(None, 0 * ids, ids), torch.stack([torch.stack(row) for row in rows]))
     assert [ids[mask].tolist() for mask in found] == [[0, 1], guessed]
+
+
+def test_promix_mixes_all_reliable_samples_and_no_others():
+    method = fit(nlc.ProMix(epochs=2), vectors())
+    chosen = torch.tensor([1.0, 0, 0, 1, 0, 1, 1, 0])
+    ((_, targets, weights),) = method.mixed(method.network, torch.randn(8, 8), torch.eye(8), chosen)
+    torch.testing.assert_close(weights @ targets, chosen)
 
 
 def test_an_fmix_mask_is_a_few_blobs_of_any_size():

@@ -1,4 +1,4 @@
-# ELR on CIFAR-10, as in its authors' config_cifar10.json. That restarts its cosine every 10 epochs; this does not.
+# ELR on CIFAR-10, as in its authors' config_cifar10.json.
 model:
   class_path: nlc.ELR
   init_args:
@@ -7,7 +7,9 @@ model:
     lr: 0.02
     weight_decay: 1.0e-3
     epochs: 150
-    schedule: cosine
+    schedule:
+      class_path: torch.optim.lr_scheduler.CosineAnnealingWarmRestarts
+      init_args: {T_0: 10, eta_min: 1.0e-3}
     strength: 3.0
     momentum: 0.7
 data:

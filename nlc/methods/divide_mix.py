@@ -84,13 +84,14 @@ class DivideMix(Paired):
             + balance_loss(logits, ranks.total)
         )
 
+    @torch.no_grad()
     def targets(self, labelled: Sequence[Batch], unlabelled: Sequence[Batch]) -> Tensor:
-        """Refined labels, and the guesses of both networks: (network, sample, 4, C), for two views of each kind."""
+        """Refined labels, and the guesses of both networks: (network, sample, 4, C), for two views of each kind.
+
+        The networks stay in training mode: only here does BatchNorm see unmixed samples, as it will in evaluation.
+        """
         inputs = (torch.cat([labelled[n].x, unlabelled[n].x, unlabelled[1 - n].x]) for n in (0, 1))
-        with self.evaluating():
-            p = torch.stack([network(x) for network, x in zip((self.network, self.peer), inputs, strict=True)]).softmax(
-                2
-            )
+        p = torch.stack([network(x) for network, x in zip((self.network, self.peer), inputs, strict=True)]).softmax(2)
         on_labelled, on_own, on_others = p.unflatten(1, (3, 2, -1)).mean(2).unbind(1)
         given, ids = torch.stack([part.y for part in labelled]), torch.stack([part.ids for part in labelled])
         refined = on_labelled.lerp(self.one_hot(given), self.samples["clean"].T.gather(1, ids)[..., None])

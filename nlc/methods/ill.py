@@ -34,7 +34,7 @@ class ILL(Method):
         return [*super().parameter_groups(), {"params": [self.noise], "weight_decay": 0.0}]
 
     def draws(self) -> tuple[Draw, ...]:
-        return (Draw(view=("weak", "strong")),)
+        return (Draw(view=("weak", "harsh")),)
 
     def loss(self, batch: Batch) -> Tensor:
         weak, strong = self(batch.x).chunk(2)

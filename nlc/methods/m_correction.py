@@ -30,7 +30,7 @@ class MCorrection(WarmedUp):
         return F.cross_entropy(*self._mixed(batch.x, self.one_hot(batch.y)))
 
     def corrected_loss(self, batch: Batch) -> Tensor:
-        with self.evaluating():
+        with torch.no_grad():  # in training mode, so that BatchNorm also learns the statistics of unmixed samples
             predicted = self.one_hot(self(batch.x).argmax(1))
         target = self.one_hot(batch.y).lerp(predicted, self.samples["noisiness"][batch.ids, None])
         logits, target = self._mixed(batch.x, target)

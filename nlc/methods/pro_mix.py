@@ -1,9 +1,12 @@
+from collections.abc import Iterator
+from itertools import starmap
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from nlc.backbones import Network
 from nlc.backbones.memory import sent
 from nlc.errors import require
 from nlc.filters import rank_in_class
@@ -66,7 +69,7 @@ class ProMix(Paired):
         self.samples["small loss"][ids] = (places < self.share * len(ids) / len(self.matrix)).long()
 
     def draws(self) -> tuple[Draw, ...]:
-        return super().draws() if self.warming_up else (Draw(view=("weak", "strong")),)
+        return super().draws() if self.warming_up else (Draw(view=("weak", "harsh")),)
 
     def corrected_loss(self, batch: Batch) -> Tensor:
         outputs = [network.outputs(batch.x) for network in (self.network, self.peer)]
@@ -95,14 +98,7 @@ class ProMix(Paired):
 
         weak, strong = features.chunk(2)
         loss = on_both_heads(weak, labels, chosen) + ramp * on_both_heads(strong, labels, chosen)
-        x, rest = network.mixable(batch.x[: len(batch.y)])
-        shares: list[Any] = [self.shared_random.beta(MIXUP, MIXUP)]
-        if x.ndim == 4:
-            shares.append(sent(fmix_mask(x.shape[2:], self.shared_random).to(x.dtype), x.device))
-        pairs = chosen * mixup(1.0, chosen)[0]
-        for share in shares:
-            (mixed,), (targets,) = mixup(share, x), mixup(share.mean() if torch.is_tensor(share) else share, labels)
-            loss = loss + ramp * on_both_heads(network.features(mixed) if rest is network else mixed, targets, pairs)
+        loss = loss + ramp * sum(starmap(on_both_heads, self.mixed(network, batch.x[: len(batch.y)], labels, chosen)))
         if self.stage_point < 2 * RAMP:
             guesses = ((logits.detach().chunk(2)[0] - other_bias) / TEMPERATURE).softmax(1)
             unreliable = (pseudo_head(features) + other_bias).chunk(2)
@@ -111,3 +107,19 @@ class ProMix(Paired):
         sums = ranks.total(torch.stack([chosen, 1 - chosen]) @ own)
         priors.copy_(F.normalize(priors.lerp(F.normalize(sums, p=1), 1 - PRIOR_MOMENTUM), p=1))
         return loss
+
+    def mixed(self, network: Network, x: Tensor, labels: Tensor, chosen: Tensor) -> Iterator[list[Tensor]]:
+        """The features, targets and weights after mixup, and for images after FMix. The chosen pair with each other."""
+        x, rest = network.mixable(x)
+        order = ranks.whole_batch(chosen).argsort(descending=True, stable=True)
+        x, labels, chosen = (ranks.joined(part)[order] for part in (x, labels, chosen))
+        shares: list[Any] = [self.shared_random.beta(MIXUP, MIXUP)]
+        if x.ndim == 4:
+            shares.append(sent(fmix_mask(x.shape[2:], self.shared_random).to(x.dtype), x.device))
+        pairs = chosen * mixup(1.0, chosen)[0]
+        for share in shares:
+            parts = [*mixup(share, x), *mixup(share.mean() if torch.is_tensor(share) else share, labels), pairs]
+            if rest is network:
+                inputs, *others = map(ranks.own_share, parts)
+                parts = [network.features(inputs), *others]
+            yield parts

@@ -8,15 +8,20 @@ from nlc.methods.base import Method
 from nlc.protocol import Batch, Draw
 from nlc.training import ranks
 
+PAPERS_BATCH = 128
+LOWEST_START, HIGHEST_START = 1e-8, 0.1
+TENFOLD_EPOCHS = 4, 15  # for each of which the start is a tenth: from scratch, and on features, which learn at once
+
 
 class SOP(Method):
     """Sparse over-parameterisation (Liu et al. 2022): each sample learns its own noise term `u² − v²`.
 
     Args:
         plus: SOP+, which adds consistency between a weak and a strong view, and a balance of the classes.
-        u_lr: The rate of plain SGD for `u`, on the batch's mean loss.
+        u_lr: The rate of plain SGD for `u`, on the mean loss of 128 samples. A sample steps as far in any other batch.
         v_lr: The same for `v`.
-        initial_std: Of `u` and `v`. They grow by a factor each epoch, so the paper's 1e-8 needs a long run.
+        initial_std: Of `u` and `v`, which grow by a factor each epoch. By default it falls with the length of the
+            fit to the paper's 1e-8, so that they act in a short fit too, but not before the network has learned.
         consistency: The weight of `KL(weak ‖ strong)` in SOP+.
         balance: The weight of `KL(uniform ‖ mean p)` in SOP+.
     """
@@ -26,7 +31,7 @@ class SOP(Method):
         plus: bool = False,
         u_lr: float = 10.0,
         v_lr: float = 10.0,
-        initial_std: float = 0.1,
+        initial_std: float | None = None,
         consistency: float = 0.9,
         balance: float = 0.1,
         **kwargs: Any,
@@ -37,13 +42,15 @@ class SOP(Method):
         self.consistency, self.balance = consistency, balance
 
     def start_fit(self) -> None:
+        decades = self.fit_state.total_epochs / TENFOLD_EPOCHS[self.network.starts_with_features]
+        std = self.initial_std or min(max(0.1**decades, LOWEST_START), HIGHEST_START)
         generator = torch.Generator().manual_seed(self.progress.seed)
         for name, width in (("u", 1), ("v", len(self.matrix))):
-            start = torch.randn(len(self.data.given), width, generator=generator) * self.initial_std
+            start = torch.randn(len(self.data.given), width, generator=generator) * std
             self.samples[name] = start.to(self.device)
 
     def draws(self) -> tuple[Draw, ...]:
-        return (Draw(view=("weak", "strong")),) if self.plus else super().draws()
+        return (Draw(view=("weak", "harsh")),) if self.plus else super().draws()
 
     def loss(self, batch: Batch) -> Tensor:
         """One backward pass gives the gradients of `u`, `v` and the logits. The network's starts from the last."""
@@ -56,5 +63,5 @@ class SOP(Method):
             loss = loss + self.consistency * divergences(weak.detach().log_softmax(1), strong[0]).mean()
         of_logits, *gradients = torch.autograd.grad(loss, [leaf, *terms.values()])
         for (name, term), gradient in zip(terms.items(), gradients, strict=True):
-            self.samples.write(name, batch.ids, term.sub(gradient, alpha=self.rates[name] / self.trainer.world_size))
+            self.samples.write(name, batch.ids, term.sub(gradient, alpha=self.rates[name] * len(weak) / PAPERS_BATCH))
         return loss.detach() + ((logits - leaf.detach()) * of_logits).sum()

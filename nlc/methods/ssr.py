@@ -9,13 +9,16 @@ from nlc.losses import mixup
 from nlc.methods.base import Method
 from nlc.protocol import Batch, Draw, Info, derive_seed
 from nlc.similarity import nearest
+from nlc.training import ranks
 
 HIDDEN, PROJECTED = 256, 128
 MIXUP = 4.0
 
 
 def projection(width: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(width, HIDDEN), nn.LayerNorm(HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, PROJECTED))
+    """Without statistics of the batch, it would give all samples one projection, and so teach the features nothing."""
+    norm = nn.BatchNorm1d(HIDDEN, track_running_stats=False)
+    return nn.Sequential(nn.Linear(width, HIDDEN), norm, nn.ReLU(), nn.Linear(HIDDEN, PROJECTED))
 
 
 def support(features: Tensor, labels: Tensor, classes: int, neighbours: int) -> Tensor:
@@ -89,6 +92,11 @@ class SSR(Method):
         x, network = self.network.mixable(selected.x)
         labels = self.one_hot(self.samples["labels"][selected.ids].repeat(2))
         x, targets = mixup(self.shared_random.beta(MIXUP, MIXUP), x, labels)
-        weak, strong = self.projector(self.network.features(batch.x)).chunk(2)
-        agreement = F.cosine_similarity(self.predictor(strong), weak.detach()).mean()
+        with torch.no_grad():
+            weak = self.projected(batch.x[: len(batch.y)])
+        agreement = F.cosine_similarity(self.predictor(self.projected(batch.x[len(batch.y) :])), weak).mean()
         return F.cross_entropy(network(x), targets) - self.consistency * agreement
+
+    def projected(self, x: Tensor) -> Tensor:
+        """Of the samples of all ranks."""
+        return self.projector(ranks.joined(self.network.features(x)))

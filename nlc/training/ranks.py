@@ -45,6 +45,15 @@ def whole_batch(share: Tensor) -> Tensor:
     return torch.cat(shares)
 
 
+def joined(share: Tensor) -> Tensor:
+    """`whole_batch`, for a loss that all ranks compute alike. Its gradient is exact as that of `total` is."""
+    if not several():
+        return share
+    shares = list(whole_batch(share).chunk(dist.get_world_size()))
+    shares[dist.get_rank()] = share.detach() + (share - share.detach()) * len(shares)
+    return torch.cat(shares)
+
+
 def own_share(whole: Tensor) -> Tensor:
     """This rank's rows of a whole batch."""
     return whole.chunk(dist.get_world_size())[dist.get_rank()] if several() else whole
