@@ -2,6 +2,7 @@
 
 import functools
 import math
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -56,7 +57,7 @@ def test_sparse_noise():
         hard = [float(i == p.argmax()) for i in range(4)]
         errors = [hard[i] + u[n, 0] ** 2 - 1 if i == y else hard[i] - v[n, i] ** 2 for i in range(4)]
         total = total - (noisy[y] / sum(noisy)).log() + sum(error**2 for error in errors)
-    assert_same(losses.sparse_noise_loss(logits, labels, u, v)[0], total / 5, logits, u, v)
+    assert_same(losses.sparse_noise_loss(logits, labels, v.scatter(1, labels[:, None], u))[0], total / 5, logits, u, v)
 
 
 def test_a_sample_of_sop_steps_alike_in_batches_of_any_size():
@@ -78,6 +79,29 @@ def test_batchnorm_learns_from_unmixed_samples_too(cls):
     norm = torch.nn.BatchNorm1d(8)
     fit(cls(backbone=norm, epochs=4, batch_size=32, tolerance=9), vectors(600))
     assert norm.running_var.mean() > 0.7
+
+
+def test_dividemix_refines_guesses_mixes_and_weighs_as_mixmatch_does():
+    method = fit(nlc.DivideMix(epochs=2, unlabelled_weight=7), vectors())
+    method.fit_state.point, method.shared_random = 0.5, Mock(beta=lambda *_: 0.7, integers=lambda _: 1)
+    method.samples["clean"].uniform_()
+    ids, networks = torch.tensor([4, 5]), (method.network, method.peer)
+    batches = [Batch(torch.randn(4, 8), torch.tensor([n % 3, 2]), ids) for n in range(4)]
+    slow = 0
+    for n, network in enumerate(networks):
+        labelled, unlabelled, rows = batches[2 * n], batches[2 * n + 1], []
+        for i in (0, 1):
+            views, others, w = labelled.x[i::2], unlabelled.x[i::2], method.samples["clean"][ids[i], n]
+            refined = w * torch.eye(3)[labelled.y[i]] + (1 - w) * network(views).softmax(1).mean(0)
+            guessed = torch.cat([each(others) for each in networks]).softmax(1).mean(0)
+            for inputs, target in ((views, refined), (others, guessed)):
+                rows += [(x, target.detach() ** 2 / target.detach().square().sum()) for x in inputs]
+        partners = [5, 4, 7, 6, 2, 3, 0, 1]
+        x, targets = (0.7 * column + 0.3 * column[partners] for column in map(torch.stack, zip(*rows, strict=True)))
+        p, known = network(x).softmax(1), torch.arange(8) % 4 < 2
+        slow += -(targets * p.log())[known].sum(1).mean() + 7 * 0.5 * (p - targets)[~known].square().mean()
+        slow += kl_divergence(Categorical(torch.ones(3)), Categorical(p.mean(0)))
+    assert_same(method.corrected_loss(batches), slow, *(network.head.weight for network in networks))
 
 
 def test_jocor_keeps_the_smallest_joint_losses():

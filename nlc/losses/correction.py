@@ -3,6 +3,7 @@
 Where a loss looks at the whole batch, `over_ranks` turns a sum over one rank's share into the sum over all.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -20,6 +21,11 @@ def _alone(tensor: Tensor) -> Tensor:
 def one_hot(labels: Tensor, classes: int) -> Tensor:
     """Labels as rows of floats. Unlike torch's, this never waits for the device."""
     return (labels[..., None] == torch.arange(classes, device=labels.device)).float()
+
+
+def at_least(values: Tensor, floor: float) -> Tensor:
+    """`clamp_min`, with a gradient that takes the device one operation and not three."""
+    return F.threshold(values, floor, floor)
 
 
 def mixup(share: float | Tensor, *batches: Tensor, pairing: Tensor | int = 1) -> list[Tensor]:
@@ -58,7 +64,7 @@ def negative_loss(logits: Tensor, given: Tensor) -> Tensor:
 def balance_loss(logits: Tensor, over_ranks: OverRanks = _alone) -> Tensor:
     """`KL(uniform ‖ mean p)`, which keeps the predictions from collapsing onto few classes."""
     total = over_ranks(logits.softmax(-1).sum(-2))
-    return -(total / total.mean(-1, keepdim=True)).clamp_min(1e-12).log().mean()
+    return -math.log(logits.shape[-1]) - at_least(total, 1e-12).log().log_softmax(-1).mean()
 
 
 def generalization_loss(features: Tensor, labels: Tensor, classes: int, over_ranks: OverRanks = _alone) -> Tensor:

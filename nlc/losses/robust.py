@@ -2,10 +2,11 @@
 
 import math
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from nlc.losses.correction import one_hot
+from nlc.losses.correction import at_least, one_hot
 
 EPSILON = 1e-4  # the floor that the authors of SCE, ELR and SOP all put under a probability
 
@@ -31,17 +32,17 @@ def early_learning_loss(logits: Tensor, earlier: Tensor) -> Tensor:
     return (-overlap.clamp_max(1 - EPSILON)).log1p().mean()
 
 
-def sparse_noise_loss(logits: Tensor, given: Tensor, u: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-    """SOP's loss, and the log of its noisy prediction `p + u² y − v² (1 − y)`. `u` is (B, 1) and `v` is (B, C).
+def sparse_noise_loss(logits: Tensor, given: Tensor, terms: Tensor) -> tuple[Tensor, Tensor]:
+    """SOP's loss, and the log of its noisy prediction `p + u² y − v² (1 − y)`. `terms` is `v` with `u` at the label.
 
     Cross-entropy trains the network and `u`. A squared error from the predicted class trains `u` and `v`.
     """
-    y = one_hot(given, logits.shape[1])
-    added, removed = (u.square() * y).clamp_max(1), (v.square() * (1 - y)).clamp_max(1)
-    noisy = (logits.softmax(1) + added - removed.detach()).clamp_min(EPSILON)
-    log_noisy = F.normalize(noisy, p=1).clamp_min(EPSILON).log()
-    error = one_hot(logits.argmax(1), logits.shape[1]) + added - removed - y
-    return F.nll_loss(log_noisy, given) + error.square().sum(1).mean(), log_noisy
+    y, predicted = one_hot(torch.stack([given, logits.argmax(1)]), logits.shape[1]).type_as(logits)
+    sizes = F.hardtanh(terms).square()
+    noisy = logits.softmax(1) + (-sizes.detach()).lerp(sizes, y)
+    log_noisy = at_least(noisy, EPSILON).log().log_softmax(1)
+    error = F.mse_loss(sizes, (y - predicted).abs(), reduction="sum")
+    return F.nll_loss(log_noisy, given).add(error, alpha=1 / len(given)), log_noisy
 
 
 def divergences(log_target: Tensor, logits: Tensor) -> Tensor:

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -48,8 +49,10 @@ class DivideMix(Paired):
         return Ensemble([self.network, self.peer])
 
     def warmup_loss(self, batch: Batch) -> Tensor:
+        if not self.confidence_penalty:
+            return super().warmup_loss(batch)
         log_p = self.both(batch.x).log_softmax(2)
-        return (self.losses(log_p, batch.y) + self.confidence_penalty * (log_p.exp() * log_p).sum(2)).mean(0).sum()
+        return (self.losses(log_p, batch.y) + (log_p.exp() * log_p).sum(2)).mean(0).sum()
 
     def end_epoch(self) -> None:
         if not self.warming_up:
@@ -74,7 +77,9 @@ class DivideMix(Paired):
         """MixMatch, summed over the networks."""
         networks, labelled, unlabelled = (self.network, self.peer), batches[::2], batches[1::2]
         targets = self.targets(labelled, unlabelled)
-        mixed = map(self.mixed, networks, labelled, unlabelled, targets)
+        # A row's partner is any of the four rows of the sample beside its own.
+        pairing = ((labelled[0].ids + int(self.shared_random.integers(4))) % 4 + 4).repeat_interleave(4)
+        mixed = map(partial(self.mixed, pairing), networks, labelled, unlabelled, targets)
         logits, targets = (torch.stack(both) for both in zip(*mixed, strict=True))
         (known, unknown), (labels, guesses) = (part.unflatten(1, (-1, 2, 2)).unbind(2) for part in (logits, targets))
         ramp = min(1, self.stage_point * self.stage.epochs / min(MOST_RAMP_EPOCHS, self.stage.epochs))
@@ -98,12 +103,12 @@ class DivideMix(Paired):
         guessed = on_own.lerp(on_others.flip(0), 0.5)
         return (torch.stack([refined, refined, guessed, guessed], dim=2).log() / self.temperature).softmax(3)
 
-    def mixed(self, network: Network, labelled: Batch, unlabelled: Batch, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits and the targets after mixup."""
+    def mixed(
+        self, pairing: Tensor, network: Network, labelled: Batch, unlabelled: Batch, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The logits and the targets after mixup, with each sample's views one after another."""
         x, rest = network.mixable(torch.cat([labelled.x, unlabelled.x]))
-        # Each sample's views now follow one another, and a row's partner is any of the next sample's four.
         x = x.unflatten(0, (4, -1)).transpose(0, 1).flatten(0, 1)
-        pairing = 4 + (labelled.ids[:, None].expand(-1, 4) + int(self.shared_random.integers(4))).flatten() % 4
         share = self.shared_random.beta(self.mixup, self.mixup)
         x, targets = mixup(min(share, 1 - share), x, targets.flatten(0, 1), pairing=pairing)
         return rest(x), targets

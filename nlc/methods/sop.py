@@ -38,7 +38,7 @@ class SOP(Method):
     ) -> None:
         super().__init__(**kwargs)
         self.require_positive(u_lr=u_lr, v_lr=v_lr, initial_std=initial_std)
-        self.plus, self.rates, self.initial_std = plus, {"u": u_lr, "v": v_lr}, initial_std
+        self.plus, self.rates, self.initial_std = plus, (u_lr, v_lr), initial_std
         self.consistency, self.balance = consistency, balance
 
     def start_fit(self) -> None:
@@ -56,12 +56,14 @@ class SOP(Method):
         """One backward pass gives the gradients of `u`, `v` and the logits. The network's starts from the last."""
         logits = self(batch.x)
         weak, *strong = (leaf := logits.detach().requires_grad_()).split(len(batch.y))
-        terms = {name: self.samples[name][batch.ids].requires_grad_() for name in self.rates}
-        loss, log_noisy = sparse_noise_loss(weak, batch.y, **terms)
+        label = batch.y[:, None]
+        terms = self.samples["v"][batch.ids].scatter_(1, label, self.samples["u"][batch.ids]).requires_grad_()
+        loss, log_noisy = sparse_noise_loss(weak, batch.y, terms)
         if self.plus:
-            loss = loss + self.balance * balance_loss(log_noisy, ranks.total)
-            loss = loss + self.consistency * divergences(weak.detach().log_softmax(1), strong[0]).mean()
-        of_logits, *gradients = torch.autograd.grad(loss, [leaf, *terms.values()])
-        for (name, term), gradient in zip(terms.items(), gradients, strict=True):
-            self.samples.write(name, batch.ids, term.sub(gradient, alpha=self.rates[name] * len(weak) / PAPERS_BATCH))
-        return loss.detach() + ((logits - leaf.detach()) * of_logits).sum()
+            loss = loss.add(balance_loss(log_noisy, ranks.total), alpha=self.balance)
+            loss = loss.add(divergences(weak.detach().log_softmax(1), strong[0]).mean(), alpha=self.consistency)
+        of_logits, of_terms = torch.autograd.grad(loss, [leaf, terms])
+        u, v = (terms.sub(of_terms, alpha=rate * len(weak) / PAPERS_BATCH) for rate in self.rates)
+        self.samples.write("u", batch.ids, u.gather(1, label))
+        self.samples.write("v", batch.ids, v)
+        return loss.detach() + (logits - leaf.detach()).flatten().dot(of_logits.flatten())
