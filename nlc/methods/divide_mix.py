@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -77,9 +76,7 @@ class DivideMix(Paired):
         """MixMatch, summed over the networks."""
         networks, labelled, unlabelled = (self.network, self.peer), batches[::2], batches[1::2]
         targets = self.targets(labelled, unlabelled)
-        # A row's partner is any of the four rows of the sample beside its own.
-        pairing = ((labelled[0].ids + int(self.shared_random.integers(4))) % 4 + 4).repeat_interleave(4)
-        mixed = map(partial(self.mixed, pairing), networks, labelled, unlabelled, targets)
+        mixed = map(self.mixed, networks, labelled, unlabelled, targets)
         logits, targets = (torch.stack(both) for both in zip(*mixed, strict=True))
         (known, unknown), (labels, guesses) = (part.unflatten(1, (-1, 2, 2)).unbind(2) for part in (logits, targets))
         ramp = min(1, self.stage_point * self.stage.epochs / min(MOST_RAMP_EPOCHS, self.stage.epochs))
@@ -103,12 +100,12 @@ class DivideMix(Paired):
         guessed = on_own.lerp(on_others.flip(0), 0.5)
         return (torch.stack([refined, refined, guessed, guessed], dim=2).log() / self.temperature).softmax(3)
 
-    def mixed(
-        self, pairing: Tensor, network: Network, labelled: Batch, unlabelled: Batch, targets: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def mixed(self, network: Network, labelled: Batch, unlabelled: Batch, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The logits and the targets after mixup, with each sample's views one after another."""
         x, rest = network.mixable(torch.cat([labelled.x, unlabelled.x]))
         x = x.unflatten(0, (4, -1)).transpose(0, 1).flatten(0, 1)
+        # A row's partner is any of the four rows of the sample beside its own.
+        pairing = ((labelled.ids + int(self.shared_random.integers(4))) % 4 + 4).repeat_interleave(4)
         share = self.shared_random.beta(self.mixup, self.mixup)
         x, targets = mixup(min(share, 1 - share), x, targets.flatten(0, 1), pairing=pairing)
         return rest(x), targets
