@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import nlc
+from nlc.judging.settings import SETTINGS
+from nlc.methods.relabel import usual_harsh_share
 from nlc.studies.cells import LOCKS, folder_of, is_finished, record_of
 from nlc.studies.grid import SEED_OPTIONS, Cell
 from nlc.studies.launch import on_this_machine
@@ -27,7 +29,7 @@ class Entrant(NamedTuple):
 
 
 ENTRANTS = {
-    "Relabel": Entrant(4 / 3, ("trust=0.65", "trust=0.3")),  # charged for the weak view also where it takes none
+    "Relabel": Entrant(1, ("trust=0.65", "trust=0.3")),  # and a third more where it takes a weak view
     "ProMix": Entrant(8 + 2 / 3, ("share=0.5", "share=0.2"), warm_up=2),
     "DISC": Entrant(4, ("offset=0.5", "offset=0.3"), warm_up=2),
     "SSR": Entrant(4 + 1 / 3, ("relabel_threshold=0.9", "relabel_threshold=0.8")),
@@ -37,34 +39,38 @@ ENTRANTS = {
     "ELR": Entrant(1, ("strength=3", "strength=7")),
 }
 RATES = ("lr=0.0015", "lr=0.004")
-# The options of the download, the name of a file in its place, and the noise to plant.
+IMAGES, TRAINING = 50_000, 0.9  # the rest validates
+# The options of the download, the name of a file in its place, the noise to plant, and the number of classes.
 SETS = {
-    "worst": ("CIFAR10 human_labels=worst", "cifar10n-worst", ""),
-    "aggre": ("CIFAR10 human_labels=aggre", "cifar10n-aggre", ""),
-    "symmetric-80": ("CIFAR10", "cifar10", "noise=symmetric noise_rate=0.8"),
-    "cifar100-50": ("CIFAR100", "cifar100", "noise=symmetric noise_rate=0.5"),
+    "worst": ("CIFAR10 human_labels=worst", "cifar10n-worst", "", 10),
+    "aggre": ("CIFAR10 human_labels=aggre", "cifar10n-aggre", "", 10),
+    "symmetric-80": ("CIFAR10", "cifar10", "noise=symmetric noise_rate=0.8", 10),
+    "cifar100-50": ("CIFAR100", "cifar100", "noise=symmetric noise_rate=0.5", 100),
 }
 
 
-def epochs_within(name: str, budget: float) -> int:
+def epochs_within(name: str, budget: float, class_size: float) -> int:
     """The number of epochs whose cost is closest to the budget, and at least two."""
     entrant = ENTRANTS[name]
 
     def cost(epochs: int) -> float:
         first = getattr(nlc, name)(epochs=epochs).warmup_epochs if entrant.warm_up else 0
-        return first * entrant.warm_up + (epochs - first) * entrant.passes
+        weak = name == "Relabel" and usual_harsh_share(epochs, class_size) >= SETTINGS.consistent_share
+        return first * entrant.warm_up + (epochs - first) * (entrant.passes + weak / 3)
 
     return min(range(2, int(budget) + 3), key=lambda epochs: abs(cost(epochs) - budget))
 
 
 def cell(args: argparse.Namespace, data: str, name: str, setting: str, budget: float, seed: int) -> Cell:
-    download, file, noise = SETS[data]
+    download, file, noise, classes = SETS[data]
+    epochs = epochs_within(name, budget, TRAINING * (args.size or IMAGES) / classes)
     source, *options = f"{'Arrays' if args.arrays else download} {noise} shift=3 flip=true".split()
     options += [f"path={args.arrays / file}.npz"] if args.arrays else []
     options += [f"train_size={args.size}"] if args.size else []
     model = f"{setting} {ENTRANTS[name].fixed} backbone={args.backbone} batch_size={args.batch}".split()
+    model += [f"image_size={args.pixels}"] if args.pixels else []
     flags = [f"--data={source}", *(f"--data.{option}" for option in options), f"--model={name}"]
-    flags += [f"--model.{option}" for option in (*model, f"epochs={epochs_within(name, budget)}")]
+    flags += [f"--model.{option}" for option in (*model, f"epochs={epochs}")]
     flags += [f"--{option}={seed}" for option in SEED_OPTIONS] + ["--trainer.enable_progress_bar=false"]
     return Cell(data, f"{name} {setting} {budget:g}", seed, tuple(flags))
 
@@ -99,6 +105,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=ENTRANTS, default=list(ENTRANTS))
     parser.add_argument("--passes", type=float, default=100, help="the long budget; the short one is a tenth")
     parser.add_argument("--size", type=int, help="train on this many images")
+    parser.add_argument("--pixels", type=int, help="reduce them to this side")
     parser.add_argument("--backbone", default="fast_resnet")
     parser.add_argument("--batch", type=int, default=512)
     parser.add_argument("--seeds", type=int, default=1)
@@ -120,10 +127,10 @@ def main() -> None:
         for data, (name, budget) in itertools.product(args.sets, rows)
     }
     run(itertools.chain(*table.values()), args)
-    print("| Method | Passes | Epochs |", " | ".join(args.sets), "|\n" + "| --- " * (3 + len(args.sets)) + "|")
+    print("| Method | Passes |", " | ".join(args.sets), "|\n" + "| --- " * (2 + len(args.sets)) + "|")
     for name, budget in rows:
         scores = (score(table[data, name, budget], args.out) for data in args.sets)
-        print(f"| `{name}` | {budget:g} | {epochs_within(name, budget)} |", " | ".join(scores), "|")
+        print(f"| `{name}` | {budget:g} |", " | ".join(scores), "|")
     print("\n".join(f"{data}, {name}: {setting}" for (data, name), setting in best.items()))
 
 

@@ -39,6 +39,11 @@ class WithPrior(nn.Module):
         return self.network(x) + self.log_prior
 
 
+def usual_harsh_share(epochs: int, class_size: float) -> float:
+    """It follows the risk that labels are learned by heart."""
+    return min(1, SETTINGS.memorising * epochs / math.sqrt(class_size))
+
+
 class Relabel(Method):
     """Trains on the posterior of each sample's true class, under a model of how the labels go wrong.
 
@@ -109,8 +114,8 @@ class Relabel(Method):
 
     @property
     def harsh_share(self) -> float:
-        risk = SETTINGS.memorising * self.stage.epochs / math.sqrt(len(self.data.train_ids) / len(self.matrix))
-        return min(1, risk) if self.hparams["harsh_share"] is None else self.hparams["harsh_share"]
+        usual = usual_harsh_share(self.stage.epochs, len(self.data.train_ids) / len(self.matrix))
+        return usual if self.hparams["harsh_share"] is None else self.hparams["harsh_share"]
 
     def _consistency(self) -> float:
         usual = len(self.info.shape) == 3 and self.from_scratch and self.harsh_share >= SETTINGS.consistent_share
