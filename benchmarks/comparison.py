@@ -31,10 +31,10 @@ class Entrant(NamedTuple):
 ENTRANTS = {
     "Relabel": Entrant(1, ("trust=0.65", "trust=0.3")),  # and a third more where it takes a weak view
     "ProMix": Entrant(8 + 2 / 3, ("share=0.5", "share=0.2"), warm_up=2),
-    "DISC": Entrant(4, ("offset=0.5", "offset=0.3"), warm_up=2),
-    "SSR": Entrant(4 + 1 / 3, ("relabel_threshold=0.9", "relabel_threshold=0.8")),
+    "DISC": Entrant(4, ("hard_weight=1", "hard_weight=0.2"), warm_up=2),
+    "SSR": Entrant(3 + 2 / 3, ("relabel_threshold=0.9", "relabel_threshold=0.8")),
     "ILL": Entrant(2, ("scale=1", "scale=2")),
-    "SOP": Entrant(2, ("u_lr=10 v_lr=10", "u_lr=40 v_lr=40"), fixed="plus=true"),
+    "SOP": Entrant(2, ("u_lr=10", "u_lr=1"), fixed="plus=true"),
     "DivideMix": Entrant(6 + 2 / 3, ("unlabelled_weight=0", "unlabelled_weight=25"), warm_up=2),
     "ELR": Entrant(1, ("strength=3", "strength=7")),
 }
