@@ -21,7 +21,7 @@ from nlc.training.stages import Stage
 HIDDEN = 200
 GOOD_FEATURES_TEMPERATURE = 0.4
 META_REACH = 2.0  # how far the logarithms of `Weighing` can move in a fit of any length
-META_SHARE = 0.125  # the least of a batch that the clean set and the noisy set each fill, and the weight of their loss
+META_SHARE = 0.125  # of the batch size, which the clean set and the noisy set each add for the meta step
 AFTER_WARM_UP = ("negative_weight", "regularizer", "meta_view", "train_on_all", "lookahead", "meta_lr")
 
 
@@ -102,6 +102,7 @@ class MLCGR(BiLevel):
         self.regularizer, self.meta_view, self.train_on_all = regularizer, meta_view, train_on_all
         self.use_given, self.temperature, self.filter_every = use_given, fixed, filter_every
         self.centred = self.weighs
+        self.joined = train_on_all and not self.weighs  # whether the meta batch is a part of the training batch
 
     def make_corrector(self, width: int, classes: int) -> nn.Module:
         return Weighing() if self.weighs else FeatureCorrector(width, classes)
@@ -113,28 +114,19 @@ class MLCGR(BiLevel):
         )
 
     def corrected_loss(self, batches: tuple[Batch, Batch, Batch]) -> Tensor:
-        complex_, clean, noisy = batches
-        x, given, ids = map(torch.cat, zip(*batches, strict=True))
-        one_pass, held = self.train_on_all or self.weighs, slice(len(complex_.y), None)
-        whole = meta.real_pass(self.network, x if one_pass else complex_.x)
-        count = len(given if self.train_on_all else complex_.y)
-        step, given, ids = whole.first(count), given[:count], ids[:count]
-        stored = self.samples["targets"][ids]
+        first, clean, noisy = batches
+        x, given, ids = map(torch.cat, zip(*batches, strict=True)) if self.joined else first
+        step, stored = meta.real_pass(self.network, x), self.samples["targets"][ids]
         penalty = self.generalization(step.features, stored.argmax(1))
-        meta_loss, meta_features = partial(self.meta_loss, clean.y, noisy.y), whole.features[held]
 
         def target() -> Tensor:
             return self.moved(stored, self.corrected(step.features, step.logits), given)
 
-        # A step on the clean samples themselves would only teach `Weighing` to trust the given label.
-        ahead = len(complex_.y) if self.weighs else count
-        seen = meta_features if one_pass else None
-        self.meta_step(step.first(ahead), target()[:ahead], x[held], meta_loss, penalty, seen)
+        meta_x, meta_loss = torch.cat([clean.x, noisy.x]), partial(self.meta_loss, clean.y, noisy.y)
+        seen = step.features[len(first.y) :] if self.joined else None
+        self.meta_step(step, target(), meta_x, meta_loss, penalty, seen)
         with torch.no_grad():
             corrected = target()
-        if self.weighs and meta_features.requires_grad:  # the features are still being learned
-            corrected[held] = stored[held]  # a strong view is poor evidence, so these wait for the epoch's end
-            penalty = penalty + META_SHARE * meta_loss(meta_features, whole.logits[held])
         self.samples.write("targets", ids, corrected)
         return F.cross_entropy(step.logits, corrected) + penalty
 
@@ -223,10 +215,10 @@ class MLCGR(BiLevel):
     def draws(self) -> tuple[Draw, ...]:
         if self.warming_up:
             return super().draws()
-        each = max(self.share, META_SHARE) if self.weighs else self.share if self.train_on_all else 0.5
-        rest = 1 - 2 * each if self.train_on_all else 1
+        each = META_SHARE if self.weighs else self.share if self.joined else 0.5
         meta_draws = (Draw(self._members(subset), self.meta_view, each) for subset in (CLEAN, NOISY))
-        return Draw(self._members(COMPLEX), share=rest), *meta_draws
+        members = None if self.train_on_all and not self.joined else self._members(COMPLEX)
+        return Draw(members, share=1 - 2 * each * self.joined), *meta_draws
 
     def _members(self, subset: int) -> Tensor | None:
         """Without a filter, or if it left the subset empty, all samples stand in."""
