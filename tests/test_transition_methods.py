@@ -48,6 +48,19 @@ def test_revision_repairs_a_wrong_matrix(cls):
     torch.testing.assert_close(method.transition.sum(1), torch.ones(3))
 
 
+@pytest.mark.parametrize("cls", [nlc.TRevision, nlc.TRevisionSoftmax])
+def test_a_revision_from_memorised_labels_is_undone(cls):
+    def revised(**options):
+        arrays = blobs(2000, classes=4, shape=(256,), spread=4.0)
+        data = nlc.Arrays(arrays=arrays, noise="symmetric", noise_rate=0.6, **options)
+        return fit(cls(transition="known", epochs=8, revise_epochs=12), data).summary
+
+    unchecked, checked = revised(val_share=0), revised(val_share=0.25)
+    assert unchecked["transition/rre"] > 0.1
+    assert checked["transition/rre"] == pytest.approx(0, abs=1e-5)
+    assert (unchecked["revision_undone"], checked["revision_undone"]) == (False, True)
+
+
 def with_slack(method, slack):
     method.build(Info(list("abc"), [2], [0, 0], [1, 1]))
     method.use_matrix(START)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from nlc.losses import importance_loss, revision_loss
+from nlc.losses import forward_loss, importance_loss, revision_loss
 from nlc.methods.transition import TransitionMethod
 from nlc.noise.estimate import floor
 from nlc.protocol import Info
@@ -14,6 +14,7 @@ from nlc.training.stages import Stage
 
 REVISE_SHARE = 0.25  # of the main stage's epochs
 REVISE_LR_SHARE = 0.1  # of the main stage's rate
+CHANCE = 2.0  # a loss of log-likelihood over all held-out labels, which is that of two standard errors
 
 
 class TRevision(TransitionMethod):
@@ -82,6 +83,31 @@ class TRevision(TransitionMethod):
 
     def assumed_transition(self) -> Tensor | None:
         return self.revised() if self.stage_name == "revise" else super().assumed_transition()
+
+    def validation_loss(self, logits: Tensor, given: Tensor) -> Tensor:
+        training = self.command == "fit" and not self.trainer.sanity_checking
+        if training and self.stage_name == "revise" and not self.as_reported:
+            self.undo_if_refuted(logits, given)
+        return super().validation_loss(logits, given)
+
+    @torch.no_grad()
+    def undo_if_refuted(self, logits: Tensor, given: Tensor) -> None:
+        """Go back to `T̂` for good once it explains the held-out labels clearly better.
+
+        ΔT takes the labels that the network has learned by heart for right ones, and then leaves too little noise.
+        Sharpened predictions show that best, but alone they would also count the network's own mistakes as noise.
+        """
+        plain, sharpened = (
+            len(given) * (forward_loss(z, given, self.revised()) - forward_loss(z, given, self.matrix))
+            for z in (logits, self.hparams["sharpening"] * logits)
+        )
+        if plain > 0 and sharpened > CHANCE:
+            self.samples["refuted"] = given.new_ones(1)
+        if "refuted" in self.samples:
+            self.slack.zero_()
+
+    def choices(self) -> dict[str, Any]:
+        return super().choices() | {"revision_undone": "refuted" in self.samples}
 
     def corrected_loss(self, logits: Tensor, given: Tensor) -> Tensor:
         if self.stage_name != "revise":
