@@ -62,7 +62,9 @@ def test_em_finds_the_posterior_of_the_true_model_whatever_the_scale_of_the_logi
     assert relative_error(judgement.expected_matrix(), matrix) < 0.03
 
 
-def test_the_weights_are_those_of_logistic_regression():
+@pytest.mark.parametrize("at_once", [10**6, 1200])
+def test_the_weights_are_those_of_logistic_regression(monkeypatch, at_once):
+    monkeypatch.setattr("nlc.judging.weighing.VALUES", at_once)
     features = torch.randn(2000, 2)
     given = (features @ torch.tensor([2.0, 0.5]) + torch.rand(2000).logit() > 0).long()
     candidates = Candidates(torch.stack([given, 1 - given]), 2)
