@@ -36,7 +36,8 @@ ENTRANTS = {
     "ILL": Entrant(2, ("scale=1", "scale=2")),
     "SOP": Entrant(2, ("u_lr=10", "u_lr=1"), fixed="plus=true"),
     "DivideMix": Entrant(6 + 2 / 3, ("unlabelled_weight=0", "unlabelled_weight=25"), warm_up=2),
-    "ELR": Entrant(1, ("strength=3", "strength=7")),
+    "ELR": Entrant(1, ("strength=3", "strength=1")),
+    "Baseline": Entrant(1, ("weight_decay=0.3", "weight_decay=1")),
 }
 RATES = ("lr=0.0015", "lr=0.004")
 IMAGES, TRAINING = 50_000, 0.9  # the rest validates
