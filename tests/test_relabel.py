@@ -89,6 +89,17 @@ def test_the_weak_view_teaches_the_harsh_one():
 
 
 @pytest.mark.parametrize("options", [{"harsh_share": 0.2}, {"harsh_share": 1.0, "consistency": 0.0}])
-def test_without_consistency_there_is_no_second_view(options):
+def test_only_a_harshly_augmented_fit_pays_for_a_weak_view(options):
     method = fit(nlc.Relabel(epochs=3, **options), nlc.Arrays(arrays=blobs(60, shape=(8, 8, 3))))
     assert method.draws()[0].views == ("harsh",)
+
+
+def test_without_a_weak_view_its_earlier_predictions_teach():
+    """The step's logits know nothing and the label is wrong, so only its memory can bring the true class up."""
+    arrays = blobs(300, shape=(8, 8, 3), spread=0.3)
+    method = fit(nlc.Relabel(epochs=13, batch_size=32, harsh_share=0.0, trust=1.0), nlc.Arrays(arrays=arrays))
+    method.matrix.fill_(0.2).fill_diagonal_(0.6)
+    x, y, ids = next(iter(method.data.scan(method.data.train_ids)))
+    targets = method.targets(Batch(x, (y + 1) % 3, ids), torch.zeros(len(y), 3))
+    medians = [float(targets.gather(1, (y[:, None] + step) % 3).median()) for step in range(3)]
+    assert medians == pytest.approx([0.2 + 1, 0.6, 0.2], abs=0.05)

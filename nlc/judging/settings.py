@@ -103,6 +103,7 @@ class Settings:
     tempering: tuple[float, float] = (0.2, 0.4)  # the part of the fit over which the trust falls from 1
     youth: tuple[int, int] = (12, 120_000)  # from scratch, the plain labels fade over so many epochs or samples
     consistent_share: float = 0.5  # of harsh images, from which a weak view is worth its pass
+    remembering: float = 0.7  # the share of a sample's mean prediction that each epoch keeps
     warm_up: tuple[float, float] = (1 / 3, 1.2)  # up to this part of the fit, while an epoch multiplies the gain so
     count_doubt: float = 3.0  # counts from inferred classes vary this many times as much as those from known ones
     memorising: float = 0.3  # the share of harsh images, for each epoch over the root of the samples in a class

@@ -15,7 +15,7 @@ from nlc.errors import require
 from nlc.judging import Judgement, Labels, judge_features
 from nlc.judging.settings import SETTINGS
 from nlc.losses import forward_loss
-from nlc.methods.base import Method
+from nlc.methods.base import MOST_LOGITS, Method
 from nlc.methods.relabel_targets import Judged, Predicted, is_warm, log_shares, ramp
 from nlc.noise.verdict import Verdict
 from nlc.protocol import Batch, Draw, Info, View
@@ -39,9 +39,10 @@ class WithPrior(nn.Module):
         return self.network(x) + self.log_prior
 
 
-def usual_harsh_share(epochs: int, class_size: float) -> float:
-    """It follows the risk that labels are learned by heart."""
-    return min(1, SETTINGS.memorising * epochs / math.sqrt(class_size))
+def usual_harsh_share(epochs: int, class_size: float, from_scratch: bool = True) -> float:
+    """It follows the risk that labels are learned by heart, which a new network does not do in its first epochs."""
+    grown = ramp(epochs, SETTINGS.harsh_ramp_epochs, SETTINGS.youth[0]) if from_scratch else 1
+    return min(1, grown * SETTINGS.memorising * epochs / math.sqrt(class_size))
 
 
 class Relabel(Method):
@@ -59,8 +60,9 @@ class Relabel(Method):
         epochs: By default 30 for a network from scratch, and 10 on feature vectors or a pretrained backbone.
         batch_size: Samples in a step on each device. By default 128 images, or up to 512 feature vectors.
         tolerance: The latest epoch is kept whose validation loss is this close to the lowest.
-        consistency: The weight of a second target, the posterior under a weakly augmented view. By default 1 for
-            images from scratch of which half or more are augmented harshly, and else 0, which saves that pass.
+        consistency: The weight of a second target: the posterior under a weakly augmented view where half the images
+            or more are augmented harshly, and else under the mean of a sample's earlier predictions. By default 1 for
+            images from scratch, and else 0.
     """
 
     vector_backbone = "shallow"
@@ -85,7 +87,6 @@ class Relabel(Method):
         require(trust is None or 0 < trust <= 1, f"trust is above 0 and at most 1, not {trust}")
         require(0 <= (harsh_share or 0) <= 1, f"harsh_share is a share from 0 to 1, not {harsh_share}")
         self.judgement: Judgement | None = None  # on all samples, once it is known
-        self.consistency = 0.0  # of the running fit
 
     def build(self, info: Info) -> None:
         super().build(info)
@@ -114,18 +115,24 @@ class Relabel(Method):
 
     @property
     def harsh_share(self) -> float:
-        usual = usual_harsh_share(self.stage.epochs, len(self.data.train_ids) / len(self.matrix))
+        usual = usual_harsh_share(self.stage.epochs, len(self.data.train_ids) / len(self.matrix), self.from_scratch)
         return usual if self.hparams["harsh_share"] is None else self.hparams["harsh_share"]
 
-    def _consistency(self) -> float:
-        usual = len(self.info.shape) == 3 and self.from_scratch and self.harsh_share >= SETTINGS.consistent_share
-        chosen = self.hparams["consistency"]
+    @property
+    def consistency(self) -> float:
+        usual, chosen = len(self.info.shape) == 3 and self.from_scratch, self.hparams["consistency"]
         return 0 if self.judges_first else float(usual) if chosen is None else chosen
+
+    @property
+    def takes_weak_view(self) -> bool:
+        """Earlier predictions cost no pass. But they are poor if most saw a harsh view, and may be too many to keep."""
+        too_many = len(self.data.given) * len(self.matrix) > MOST_LOGITS
+        return bool(self.consistency) and (too_many or self.harsh_share >= SETTINGS.consistent_share)
 
     def draws(self) -> tuple[Draw, ...]:
         """Rare labels come more often, so that their classes are learned before they could be taken for noise."""
         strength = self.harsh_share * ramp(self.progress.epochs + 1, 0, SETTINGS.harsh_ramp_epochs)
-        views: tuple[View, ...] = ("weak", "harsh") if self._consistency() and is_warm(self) else ("harsh",)
+        views: tuple[View, ...] = ("weak", "harsh") if self.takes_weak_view and is_warm(self) else ("harsh",)
         return (Draw(self.data.train_ids.repeat_interleave(self._repeats()), views, strength=strength),)
 
     def _repeats(self) -> Tensor:
@@ -143,7 +150,7 @@ class Relabel(Method):
     # Training.
 
     def on_train_start(self) -> None:
-        labels, self.consistency = self._labels(silent=self.data.val_ids), self._consistency()
+        labels = self._labels(silent=self.data.val_ids)
         labels.warn_of_small_classes(self.info.classes)
         if self.judges_first:
             self.judgement = self._judged_vectors(labels)
@@ -153,7 +160,7 @@ class Relabel(Method):
 
     def loss(self, batch: Batch) -> Tensor:
         """How often each class is drawn is added to the logits here, so that the network does not learn it."""
-        logits = self.network(batch.x[-len(batch.y) :] if self.consistency else batch.x)
+        logits = self.network(batch.x[-len(batch.y) :] if self.targets.weak_view else batch.x)
         return F.cross_entropy(logits + self.samples["log drawn"], self.targets(batch, logits.detach()))
 
     def end_epoch(self) -> None:

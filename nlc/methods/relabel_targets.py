@@ -35,6 +35,8 @@ def is_warm(method: "Relabel") -> bool:
 class Judged:
     """Feature vectors were judged before training, by evidence that is held out."""
 
+    weak_view = False
+
     def __init__(self, method: "Relabel", judged: Judgement, repeats: Tensor) -> None:
         self.method, self.judged, self.seen = method, judged, list[tuple[Tensor]]()
         self.classes, self.posterior = (
@@ -60,6 +62,7 @@ class Predicted:
     def __init__(self, method: "Relabel", labels: Labels, repeats: Tensor) -> None:
         self.method, self.labels, self.seen = method, labels, list[tuple[Tensor, Tensor]]()
         self.unquestioned = (method.data.reviewed | labels.too_small[labels.current]).to(method.device)
+        self.consistency, self.weak_view = method.consistency, method.takes_weak_view
         epochs, samples = SETTINGS.youth
         # The part of the fit over which the plain labels fade.
         self.young = method.from_scratch * min(epochs, samples / len(repeats)) / method.stage.epochs
@@ -67,7 +70,7 @@ class Predicted:
         method.samples.setdefault("log drawn", log_shares(drawn).to(method.device))
 
     def __call__(self, batch: Batch, logits: Tensor) -> Tensor:
-        """The posterior under these logits, plus that under the weak view's. Junk and a falling trust weigh it."""
+        """The posterior under these logits, plus that under steadier ones. Junk and a falling trust weigh it."""
         method, labels = self.method, self.method.one_hot(batch.y)
         self.seen.append((batch.ids, logits))
         if not is_warm(method):
@@ -77,22 +80,39 @@ class Predicted:
         # Only the label is tempered. Were the sizes too, a common class would lose a little at every step.
         targets = (logits + said.lerp(method.samples["log drawn"], 1 - trust)).softmax(1) / trust
         weight: Tensor | float = 0
-        if method.consistency:
-            with torch.no_grad():
-                weak = method.network(batch.x[: len(batch.y)])
-            # As far as the labels tell the classes apart. Where they say little, agreeing with itself would drown them.
-            signal = (method.matrix.trace() - 1) / (len(method.matrix) - 1)
-            weight = method.consistency * ramp(point, 0, SETTINGS.tempering[0]) * signal
-            targets = targets + weight * (weak + said).softmax(1)
+        if self.consistency:
+            steadier, worth = self._weak(batch) if self.weak_view else self._remembered(batch, logits)
+            weight = self.consistency * ramp(point, 0, SETTINGS.tempering[0]) * worth
+            targets = targets + weight * (steadier + said).softmax(1)
         targets = targets * method.samples["belongs"][batch.ids, None]
         # A weak network takes its own mistakes for noise, and then learns little from the labels.
         if point < self.young:
             targets = labels.lerp(targets, point / self.young)
         return (labels * (1 / trust + weight)).where(self.unquestioned[batch.ids, None], targets)
 
+    @torch.no_grad()
+    def _weak(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """It is worth as much as the labels tell the classes apart, or agreeing with itself would drown them."""
+        matrix = self.method.matrix
+        return self.method.network(batch.x[: len(batch.y)]), (matrix.trace() - 1) / (len(matrix) - 1)
+
+    def _remembered(self, batch: Batch, logits: Tensor) -> tuple[Tensor, float]:
+        """The running mean has seen other augmentations, and a network that knew less of the label by heart."""
+        earlier = self.method.samples.get("remembered")
+        return logits if earlier is None else logits.lerp(earlier[batch.ids], SETTINGS.remembering), 1
+
+    def _remember(self, ids: Tensor, logits: Tensor) -> None:
+        samples, blank = self.method.samples, logits.new_zeros(len(self.labels), logits.shape[1])
+        earlier = samples["remembered"].cpu() if "remembered" in samples else blank
+        latest = earlier.scatter_reduce(0, ids[:, None].expand_as(logits), logits, "mean", include_self=False)
+        kept = SETTINGS.remembering * ("remembered" in samples)
+        samples["remembered"] = latest.lerp(earlier, kept).to(self.method.device)
+
     def end_epoch(self) -> None:
         """The logits of the steps cost nothing, and under augmentation and dropout they show less of their labels."""
         (ids, logits), self.seen = (column.cpu() for column in ranks.collect(self.seen)), []
+        if self.consistency and not self.weak_view:
+            self._remember(ids, logits)
         if is_warm(self.method) or self._has_slowed(ids, logits):
             self.method.samples["log drawn"].copy_(log_shares(self._refit(ids, logits)))
 
