@@ -20,7 +20,8 @@ from nlc.training.stages import Stage
 
 HIDDEN = 200
 GOOD_FEATURES_TEMPERATURE = 0.4
-META_REACH = 2.0  # how far the logarithms of `Weighing` can move in a fit of any length
+META_REACH = 2.0  # how far the logarithms of `Weighing` can move in a fit of up to `META_STEPS`
+META_STEPS = 200
 META_SHARE = 0.125  # of the batch size, which the clean set and the noisy set each add for the meta step
 AFTER_WARM_UP = ("negative_weight", "regularizer", "meta_view", "train_on_all", "lookahead", "meta_lr")
 
@@ -108,10 +109,12 @@ class MLCGR(BiLevel):
         return Weighing() if self.weighs else FeatureCorrector(width, classes)
 
     def default_meta_lr(self) -> float:
-        """Labels that turn sharp early repeat what the network knew then, and it stops learning."""
-        return (
-            META_REACH / (self.fit_state.stages[-1].epochs * self.data.steps(self.batch_size)) if self.weighs else 1e-5
-        )
+        """Labels that turn sharp early repeat what the network knew then, and it stops learning.
+
+        Each step compounds their sharpness, so a fit of twice the steps may move half as far.
+        """
+        steps = self.fit_state.stages[-1].epochs * self.data.steps(self.batch_size)
+        return META_REACH * min(1, META_STEPS / steps) / steps if self.weighs else 1e-5
 
     def corrected_loss(self, batches: tuple[Batch, Batch, Batch]) -> Tensor:
         first, clean, noisy = batches
