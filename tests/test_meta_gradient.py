@@ -33,18 +33,18 @@ def example(backbone):
 @pytest.mark.parametrize("lookahead", ["full", "head"])
 def test_the_meta_gradient_equals_a_double_backward(lookahead, backbone):
     network, x, meta_x, labels = example(backbone)
-    target = torch.randn(5, 3, dtype=torch.float64).softmax(1).requires_grad_()
+    target = torch.randn(6, 3, dtype=torch.float64).softmax(1).requires_grad_()
 
     def meta_loss(features, logits):
         clean = F.cross_entropy(logits[:3], labels[:3])
         return clean + 0.1 * negative_loss(logits[3:], labels[3:]) + 0.1 * generalization_loss(features, labels, 3)
 
     def training_loss(features, logits, target):
-        penalty = generalization_loss(features[:5], labels[:5], 3)
-        return -(target * logits[:5].log_softmax(1)).sum(1).mean() + 0.1 * penalty
+        penalty = generalization_loss(features, labels, 3)
+        return -(target * logits.log_softmax(1)).sum(1).mean() + 0.1 * penalty
 
     torch.manual_seed(1)  # both sides then draw the same dropout
-    step = meta.real_pass(network, x).first(5)  # the last sample is only in the pass
+    step = meta.real_pass(network, x)
     if lookahead == "full":
         loss = training_loss(step.features, step.logits, target.detach())
         fast = meta.full_meta_gradient(network, step, loss, meta_x, meta_loss, RATE)

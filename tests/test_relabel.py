@@ -94,6 +94,15 @@ def test_only_a_harshly_augmented_fit_pays_for_a_weak_view(options):
     assert method.draws()[0].views == ("harsh",)
 
 
+def test_a_sample_that_no_epoch_has_drawn_is_not_remembered_as_undecided():
+    data = nlc.Arrays(arrays=blobs(300, shape=(8, 8, 3)), epoch_size=64, noise="symmetric", noise_rate=0.3)
+    method = fit(nlc.Relabel(epochs=3, batch_size=16), data)
+    batch, logits = next(iter(data.scan(data.val_ids))), torch.randn(len(data.val_ids), 3)
+    unknown = method.targets(batch, logits)
+    method.samples["remembered"][batch.ids] = logits
+    torch.testing.assert_close(unknown, method.targets(batch, logits))
+
+
 def test_without_a_weak_view_its_earlier_predictions_teach():
     """The step's logits know nothing and the label is wrong, so only its memory can bring the true class up."""
     arrays = blobs(300, shape=(8, 8, 3), spread=0.3)

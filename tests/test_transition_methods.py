@@ -61,6 +61,14 @@ def test_a_revision_from_memorised_labels_is_undone(cls):
     assert (unchecked["revision_undone"], checked["revision_undone"]) == (False, True)
 
 
+def test_an_undone_revision_is_also_gone_from_an_earlier_chosen_epoch():
+    data = nlc.Arrays(arrays=blobs(2000, 4, (256,), spread=4.0), noise="symmetric", noise_rate=0.6, val_share=0.25)
+    options = {"backbone": "shallow", "transition": "known", "epochs": 4, "revise_epochs": 12, "revise_lr": 3e-3}
+    result = fit(nlc.TRevision(**options), data).summary
+    assert result["revision_undone"] and result["chosen_epoch"] < 8
+    assert result["transition/rre"] == pytest.approx(0, abs=1e-5)
+
+
 def with_slack(method, slack):
     method.build(Info(list("abc"), [2], [0, 0], [1, 1]))
     method.use_matrix(START)

@@ -59,9 +59,10 @@ def main(args: Sequence[str] | None = None) -> None:
         options["options"] = rest
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    command = options.pop("command")
     try:
         _import_lightning()
-        if (command := options.pop("command")) in OWN_COMMANDS:
+        if command in OWN_COMMANDS:
             OWN_COMMANDS[command][0].run(**options)
         else:
             from nlc.commands.lightning_cli import run

@@ -19,8 +19,8 @@ class BiLevel(WarmedUp):
     Args:
         lookahead: What takes the virtual step: the "head" alone, or the "full" network as in the papers, at
             three times the cost.
-        meta_lr: Adam's rate for the corrector. By default 3e-4 for MLC, 1e-3 for MSLC, and for MLCGR one that falls with
-            the number of its steps, or 1e-5 for its corrector of features.
+        meta_lr: Adam's rate for the corrector. By default 3e-4 for MLC, 1e-3 for MSLC, and for MLCGR one that falls
+            with the number of its steps, or 1e-5 for its corrector of features.
     """
 
     corrector: nn.Module

@@ -27,6 +27,11 @@ def log_shares(sizes: Tensor) -> Tensor:
     return ((sizes + 1) / (sizes + 1).mean()).log()
 
 
+def _running_mean(earlier: Tensor, latest: Tensor) -> Tensor:
+    """A row of zeros is a sample that has not been drawn before."""
+    return latest.lerp(earlier, SETTINGS.remembering * earlier.any(1, keepdim=True))
+
+
 def is_warm(method: "Relabel") -> bool:
     """Whether a noise model has been fitted to the network, which also tells how likely each sample is no junk."""
     return "belongs" in method.samples
@@ -99,14 +104,13 @@ class Predicted:
     def _remembered(self, batch: Batch, logits: Tensor) -> tuple[Tensor, float]:
         """The running mean has seen other augmentations, and a network that knew less of the label by heart."""
         earlier = self.method.samples.get("remembered")
-        return logits if earlier is None else logits.lerp(earlier[batch.ids], SETTINGS.remembering), 1
+        return logits if earlier is None else _running_mean(earlier[batch.ids], logits), 1
 
     def _remember(self, ids: Tensor, logits: Tensor) -> None:
-        samples, blank = self.method.samples, logits.new_zeros(len(self.labels), logits.shape[1])
-        earlier = samples["remembered"].cpu() if "remembered" in samples else blank
+        samples, shape = self.method.samples, (len(self.labels), logits.shape[1])
+        earlier = samples["remembered"].cpu() if "remembered" in samples else logits.new_zeros(shape)
         latest = earlier.scatter_reduce(0, ids[:, None].expand_as(logits), logits, "mean", include_self=False)
-        kept = SETTINGS.remembering * ("remembered" in samples)
-        samples["remembered"] = latest.lerp(earlier, kept).to(self.method.device)
+        samples["remembered"] = _running_mean(earlier, latest).to(self.method.device)
 
     def end_epoch(self) -> None:
         """The logits of the steps cost nothing, and under augmentation and dropout they show less of their labels."""

@@ -8,7 +8,7 @@ from nlc.methods.base import Method
 from nlc.protocol import Batch, Draw
 from nlc.training import ranks
 
-PAPERS_BATCH = 128
+PAPERS_RATE = 10 / 128  # on the loss of one sample
 LOWEST_START, HIGHEST_START = 1e-8, 0.1
 TENFOLD_EPOCHS = 4, 15  # for each of which the start is a tenth: from scratch, and on features, which learn at once
 
@@ -18,7 +18,8 @@ class SOP(Method):
 
     Args:
         plus: SOP+, which adds consistency between a weak and a strong view, and a balance of the classes.
-        u_lr: The rate of plain SGD for `u`, on the mean loss of 128 samples. A sample steps as far in any other batch.
+        u_lr: The rate of plain SGD for `u`, on the batch's mean loss. By default a sample steps as far as with the
+            paper's 10 in its batch of 128.
         v_lr: The same for `v`.
         initial_std: Of `u` and `v`, which grow by a factor each epoch. By default it falls with the length of the
             fit to the paper's 1e-8, so that they act in a short fit too, but not before the network has learned.
@@ -29,8 +30,8 @@ class SOP(Method):
     def __init__(
         self,
         plus: bool = False,
-        u_lr: float = 10.0,
-        v_lr: float = 10.0,
+        u_lr: float | None = None,
+        v_lr: float | None = None,
         initial_std: float | None = None,
         consistency: float = 0.9,
         balance: float = 0.1,
@@ -63,7 +64,8 @@ class SOP(Method):
             loss = loss.add(balance_loss(log_noisy, ranks.total), alpha=self.balance)
             loss = loss.add(divergences(weak.detach().log_softmax(1), strong[0]).mean(), alpha=self.consistency)
         of_logits, of_terms = torch.autograd.grad(loss, [leaf, terms])
-        u, v = (terms.sub(of_terms, alpha=rate * len(weak) / PAPERS_BATCH) for rate in self.rates)
+        rates = (rate / self.trainer.world_size if rate else PAPERS_RATE * len(weak) for rate in self.rates)
+        u, v = (terms.sub(of_terms, alpha=rate) for rate in rates)
         self.samples.write("u", batch.ids, u.gather(1, label))
         self.samples.write("v", batch.ids, v)
         return loss.detach() + (logits - leaf.detach()).flatten().dot(of_logits.flatten())

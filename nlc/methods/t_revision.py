@@ -105,6 +105,8 @@ class TRevision(TransitionMethod):
             self.samples["refuted"] = given.new_ones(1)
         if "refuted" in self.samples:
             self.slack.zero_()
+            if self.progress.chosen:  # an earlier epoch may stay the chosen one
+                self.progress.chosen["slack"].zero_()
 
     def choices(self) -> dict[str, Any]:
         return super().choices() | {"revision_undone": "refuted" in self.samples}

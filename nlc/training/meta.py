@@ -32,10 +32,6 @@ class Pass(NamedTuple):
     logits: Tensor
     random_state: Tensor
 
-    def first(self, count: int) -> "Pass":
-        """With the outputs of the first samples only. BatchNorm and dropout still need all of `x`."""
-        return self._replace(features=self.features[:count], logits=self.logits[:count])
-
 
 def real_pass(network: Network, x: Tensor) -> Pass:
     random_state = _generator(x.device).get_state()
@@ -77,7 +73,7 @@ def full_meta_gradient(
         tangent = forward_ad.unpack_dual(virtual_pass(network, step.x, duals)[1]).tangent
     generator.set_state(onward)
     assert tangent is not None
-    return _of_target(step.logits, tangent[: len(step.logits)], rate)
+    return _of_target(step.logits, tangent, rate)
 
 
 def head_meta_gradient(
