@@ -183,12 +183,12 @@ def test_probabilities_that_have_absorbed_the_noise_give_better_labels_than_thei
 
 
 def test_a_review_shows_errors_that_look_like_doubt(tmp_path):
-    x, true = classes_of([400] * 2, width=8, spread=0.75)
+    x, true = classes_of([400] * 2, width=8, spread=0.5)
     along = x @ (x[true == 1].mean(0) - x[true == 0].mean(0))
     along = (along - along.mean()) / along.std()
     given = (along + 0.8 * np.random.default_rng(3).normal(size=800) * (abs(along) < 0.9) > 0).astype(int)
     first = nlc.audit(x, given)
-    seen = [row["id"] for row in first.labels[:40]]
+    seen = [row["id"] for row in first.labels[:25]]
     Path("review.csv").write_text("id,label\n" + "".join(f"{row},{true[row]}\n" for row in seen))
     second, left = nlc.audit(x, given, review="review.csv"), {*np.flatnonzero(given != true)} - {*seen}
     before, after = (

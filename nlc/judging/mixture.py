@@ -125,12 +125,14 @@ class Mixture:
         return self if self.log_likelihood - clean.log_likelihood > needed else clean
 
     def _lesson(self, chances: Tensor, slips: Tensor) -> Tensor:
-        """The posterior, in which the labels of the `slips` say nothing about the class.
+        """The posterior, in which the labels of a few `slips` say nothing about the class.
 
-        A few clear errors would otherwise flatten the evidence until they passed for an overlap of the classes.
+        They would otherwise flatten the evidence until they passed for an overlap of the classes. Where there are many,
+        the noise model can count them, and they keep the evidence from growing too sure.
         """
-        lesson = self.posterior.clone()
-        lesson[:-1, slips] = F.normalize(chances[:-1, slips], p=1, dim=0) * (1 - lesson[-1, slips])
+        lesson, share = self.posterior.clone(), min(1, SETTINGS.few_slips / max(1, len(slips)))
+        expected = F.normalize(chances[:-1, slips], p=1, dim=0) * (1 - lesson[-1, slips])
+        lesson[:-1, slips] = lesson[:-1, slips].lerp(expected, share)
         return lesson
 
     def _credible(self, chances: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ class Settings:
     anchor_slack: float = 2.0  # the rate of all samples may be this many times theirs
     doubt_reach: float = 6.0  # the evidence errs only within this many times its share of errors, from the least sure
     boundary: float = 0.25  # a sample is next to one if its lead is below this share of the mean
+    few_slips: int = 5  # so many labels that disagree far from any boundary have no say in the weights
     gap: float = 0.105  # with a smaller share of such samples, a gap parts the classes
     proof: float = 140.0  # else noise has to raise the log-likelihood by this times the excess
     most_proof: float = 7.0
