@@ -90,7 +90,7 @@ def test_batch_norm_moves_once_in_each_real_step(cls):
     for options in [{}, {"lookahead": "full"}] if "lookahead" in cls().hparams else [{}]:
         method = fit(cls(epochs=2, batch_size=32, **options), images(), limit_val_batches=0)
         restarted = 3 * method.stages()[0].epochs if any(stage.fresh for stage in method.stages()) else 0
-        # Three methods train on mixed batches in passes of their own, as their authors' code does.
-    mixed = {nlc.DISC: 1, nlc.SSR: 1, nlc.ProMix: 2}.get(type(method), 0)
-    steps = method.progress.stage_epochs * method.trainer.num_training_batches
-    assert method.network.body[2].num_batches_tracked == method.global_step - restarted + mixed * steps
+        # Some methods have further real passes, for mixed batches or for their targets, as in their authors' code.
+        further = {nlc.DISC: 1, nlc.DivideMix: 1, nlc.MCorrection: 1, nlc.SSR: 2, nlc.ProMix: 2}.get(cls, 0)
+        steps = method.progress.stage_epochs * method.trainer.num_training_batches
+        assert method.network.body[2].num_batches_tracked == method.global_step - restarted + further * steps

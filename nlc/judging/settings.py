@@ -59,7 +59,7 @@ class Settings:
 
     # The priors of the weights on the evidence, as (mean, deviation).
     total_weight: tuple[float, float] = (6.0, 2.0)
-    weights_apart: float = 0.5  # the deviation of a source's weight from the others'
+    weighing_samples: int = 500  # with fewer, the sources' weights are held closer to each other
     class_bias: float = 1.0  # a deviation
     prior_share: float = 0.5  # of the log of a class's size, as the centre of its bias
     junk_offset: tuple[float, float] = (-7.0, 1.5)

@@ -27,9 +27,11 @@ class Weighing:
     def of_sources(cls, candidates: Candidates, shares: Tensor, signs: Sequence[tuple[float, float]]) -> "Weighing":
         """With a prior that leans to these shares of the sources. `signs` has the mean and deviation of each sign's.
 
-        The sources' weights rise together more easily than apart, or a few samples could give all to a lucky one.
+        In a small set the sources' weights rise together more easily than apart, or a few labels could give all to a
+        lucky one.
         """
-        (total, together), apart, count = SETTINGS.total_weight, SETTINGS.weights_apart, len(shares)
+        (total, together), count = SETTINGS.total_weight, len(shares)
+        apart = together * min(1, candidates.classes.shape[1] / SETTINGS.weighing_samples)
         of_signs, deviations = torch.tensor(signs).T
         means = torch.cat([total * (shares + 1 / count) / 2, of_signs])
         among = apart**2 * torch.eye(count) + (together**2 - apart**2) / count

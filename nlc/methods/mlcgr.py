@@ -113,8 +113,10 @@ class MLCGR(BiLevel):
 
         Each step compounds their sharpness, so a fit of twice the steps may move half as far.
         """
+        if not self.weighs:
+            return 1e-5
         steps = self.fit_state.stages[-1].epochs * self.data.steps(self.batch_size)
-        return META_REACH * min(1, META_STEPS / steps) / steps if self.weighs else 1e-5
+        return META_REACH * min(1, META_STEPS / steps) / steps
 
     def corrected_loss(self, batches: tuple[Batch, Batch, Batch]) -> Tensor:
         first, clean, noisy = batches
