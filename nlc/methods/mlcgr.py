@@ -20,8 +20,8 @@ from nlc.training.stages import Stage
 
 HIDDEN = 200
 GOOD_FEATURES_TEMPERATURE = 0.4
-META_REACH = 2.0  # how far the logarithms of `Weighing` can move in a fit of up to `META_STEPS`
-META_STEPS = 200
+META_REACH = 4.0  # how far the logarithms of `Weighing` can move in a fit of up to `META_STEPS`
+META_STEPS = 100
 META_SHARE = 0.125  # of the batch size, which the clean set and the noisy set each add for the meta step
 AFTER_WARM_UP = ("negative_weight", "regularizer", "meta_view", "train_on_all", "lookahead", "meta_lr")
 
